@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from alertscore.core.arrays import ints
 from alertscore.core.firing.expectations import Linker
 from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
@@ -28,6 +27,7 @@ from alertscore.core.scoring.matching import Judgement, Role, assumes_false
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS, Spans
 from alertscore.core.scoring.tables import AlertTable, Record
+from alertscore.core.scoring.unread import stretches_around
 from alertscore.core.times import Millis
 
 
@@ -91,13 +91,14 @@ class InferringLinker(Linker, frozen=True):
             np.append(self.questions.start, flap_groups.start[asked] - TIME_TOLERANCE),
             np.append(self.questions.end, flap_groups.end[asked] + TIME_TOLERANCE),
         )
+        known = stretches_around(judgement.settings.unread, 0, judgement.at + 1)
         series = map(label_key, judgement.alerts.take(asked).firing_series())
         return replace(
             self,
             incidents=frozenset(ids).union(self.incidents or ()),
             questions=questions,
             questioned=self.questioned.union(series),
-            settled=Spans.union_of([self.settled, _times_known(judgement)]),
+            settled=Spans.union_of([self.settled, Spans.between(known)]),
         )
 
     def attribute(
@@ -155,11 +156,3 @@ class InferringLinker(Linker, frozen=True):
         """The context, with the subject labels that these label sets add."""
         learned = learn_label_map(vocabulary(record.incidents.label_sets), vocabulary(label_sets))
         return replace(self.context, label_map=self.context.label_map | learned)
-
-
-def _times_known(judgement: Judgement) -> Spans:
-    """The times up to a judgement for which the rule's alerts were read."""
-    unread, after = judgement.settings.unread, judgement.at + 1
-    starts = [0, *(end for _, end in unread)]
-    ends = [*(start for start, _ in unread), after]
-    return Spans.union(ints(starts), np.minimum(ints(ends), after))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from alertscore.core.arrays import Flags, Ints, ints
+from alertscore.core.arrays import Flags, Ints, expanded, ints
 from alertscore.core.inference.heuristics import (
     LENGTH_TOLERANCE,
     LONG_GAP,
@@ -74,9 +74,8 @@ def occasion_times(start: Ints, end: Ints) -> Ints:
     """When each separate occasion among alerts began. Firing on and off for days is several."""
     firsts = np.flatnonzero(occasion_starts(start, end))
     first_to_last_start = np.maximum.reduceat(start, firsts) - start[firsts]
-    parts = first_to_last_start // LONG_GAP + 1
-    earlier_parts = np.arange(parts.sum()) - np.repeat(np.cumsum(parts) - parts, parts)
-    return ints(np.repeat(start[firsts], parts) + earlier_parts * LONG_GAP)
+    occasion, part = expanded(np.zeros_like(firsts), first_to_last_start // LONG_GAP + 1)
+    return start[firsts][occasion] + part * LONG_GAP
 
 
 def occasions(start: Ints, end: Ints) -> int:

@@ -13,6 +13,13 @@ LONGEST_READING_LAG = HOUR  # a server that was last read longer ago is no longe
 Stretches = tuple[tuple[Millis, Millis], ...]
 
 
+def stretches_around(gaps: Stretches, start: Millis, end: Millis) -> Stretches:
+    """The stretches from `start` to `end` that lie around these gaps, which are in order."""
+    starts = [start, *(last for _, last in gaps)]
+    ends = [*(min(first, end) for first, _ in gaps), end]
+    return tuple(zip(starts, ends, strict=True))
+
+
 class Unread(Struct, frozen=True):
     stretches: Stretches = ()  # those that are over
     since: Millis | None = None  # the last reading, unless another source has taken over

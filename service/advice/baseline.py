@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, groupby
 
 import numpy as np
 from msgspec import Struct
@@ -12,16 +12,16 @@ from alertscore.core.drills.results import DrillResults
 from alertscore.core.errors import InputError
 from alertscore.core.firing.expectations import Expectations
 from alertscore.core.firing.overlap import meets
+from alertscore.core.firing.states import combine
 from alertscore.core.gate.catches import catches_of
 from alertscore.core.inference.flap_groups import FlapGroups
-from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.selector import Matcher, format_selector, selector_parts
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.times import HOUR, Millis, format_time
+from alertscore.core.times import HOUR, format_time
 from alertscore.core.workloads import lasting_series
 from alertscore.service.advice.result import EarlierEdit, PossibleOutage, Proposal
 from alertscore.service.errors import noting
@@ -35,7 +35,7 @@ from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
 from alertscore.service.replay.rule_expectations import expectations_of
 from alertscore.service.replay.run import Run
-from alertscore.service.search.protection import Protection
+from alertscore.service.search.protection import Protection, protected_alerts
 from alertscore.service.search.signal import FetchedSignal
 
 
@@ -140,11 +140,14 @@ class Baseline(Struct, frozen=True, dict=True):
 
     def count_other_firings(self, switched_off: Collection[str]) -> int:
         """How many firings of the rules that stay are neither noise nor part of an incident."""
-        staying = [each for each in self._measurable() if each.rule.name not in switched_off]
+        staying = (each for each in self._measurable() if each.rule.name not in switched_off)
+        count = 0
         # Two rules can raise the same alert, as when a folder holds a backup of a file.
-        protected = {firing for each in staying for firing in _firings(each.protected)}
-        real = {firing for each in staying for firing in _firings(each.real)}
-        return len(protected - real)
+        for name, group in groupby(staying, key=lambda each: each.rule.name):
+            namesakes = list(group)
+            real = combine(name, [each.real for each in namesakes])
+            count += len(protected_alerts(namesakes)) - len(real)
+        return count
 
     def possible_outages(self) -> list[PossibleOutage]:
         """The firings that stand out from their series' habits, the longest first."""
@@ -178,13 +181,6 @@ class Baseline(Struct, frozen=True, dict=True):
                 with noting(lambda _: None):
                     if len(protection.is_protected):
                         yield protection
-
-
-def _firings(alerts: AlertTable) -> Iterator[tuple[str, LabelKey, Millis]]:
-    """Each alert as its rule, labels and start, which identify it."""
-    keys = [label_key(labels) for labels in alerts.label_sets.labels]
-    for series, start in zip(alerts.series.tolist(), alerts.start.tolist(), strict=True):
-        yield alerts.rule, keys[series], start
 
 
 def _require_history(engine: Engine) -> None:

@@ -223,7 +223,7 @@ def _put_rules(tx: Transaction, imported: list[KnownRule], overwrite: bool) -> N
 def _require_reading(entry: CheckpointReport) -> None:
     """Refuse a damaged record of how far a server was read, since every score depends on it."""
     try:
-        msgspec.convert(entry.value, checkpoints.Reading)
+        msgspec.convert(entry.value, checkpoints.ReadingProgress)
     except msgspec.ValidationError:
         name = quoted(entry.name)
         raise InputError(f"the checkpoint {name} is damaged; remove the entry") from None

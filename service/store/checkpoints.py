@@ -7,14 +7,14 @@ import msgspec
 import sqlalchemy as sa
 
 from alertscore.core.record.sightings import ALERTS_SERIES
-from alertscore.core.scoring.unread import LONGEST_READING_LAG, Stretches
+from alertscore.core.scoring.unread import LONGEST_READING_LAG, Stretches, stretches_around
 from alertscore.core.times import Millis
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import checkpoints
 
 UNDO = "undo "  # followed by an edit's number. These are not exported
 READING_HISTORY = "reading history"  # the servers whose first reading is not done
-# How far a server's alerts have been read. Each holds the fields of `Reading`, and its source's.
+# How far a server's alerts have been read. Each has at least the fields of `ReadingProgress`.
 PROMETHEUS_READING = f"{ALERTS_SERIES} "  # followed by the server's name
 GRAFANA_READING = "grafana-history"
 READINGS = (PROMETHEUS_READING, GRAFANA_READING)
@@ -22,17 +22,10 @@ READINGS = (PROMETHEUS_READING, GRAFANA_READING)
 _ANNOUNCED_EVERY = LONGEST_READING_LAG // 4
 
 
-class Reading(msgspec.Struct, frozen=True):
+class ReadingProgress(msgspec.Struct, frozen=True):
     until: Millis
     since: Millis = msgspec.field(default=0, name="from")
     expired: Stretches = ()  # the server had deleted these times before they were read
-
-    @property
-    def stretches(self) -> Stretches:
-        """The times that were read."""
-        starts = [self.since, *(end for _, end in self.expired)]
-        ends = [*(start for start, _ in self.expired), self.until]
-        return tuple(zip(starts, ends, strict=True))
 
 
 def get(db: Database, name: str) -> Any:
@@ -69,8 +62,10 @@ def put_reading(tx: Transaction, name: str, state: dict[str, Any]) -> None:
 def times_read(connection: sa.Connection) -> Stretches:
     """The times for which any server's alerts have been read."""
     states = (state for name in READINGS for state in beginning_with(connection, name).values())
-    readings = (msgspec.convert(state, Reading) for state in states)
-    return tuple(stretch for reading in readings for stretch in reading.stretches)
+    stretches: Stretches = ()
+    for progress in (msgspec.convert(state, ReadingProgress) for state in states):
+        stretches += stretches_around(progress.expired, progress.since, progress.until)
+    return stretches
 
 
 def beginning_with(connection: sa.Connection, prefix: str) -> dict[str, Any]:
