@@ -19,6 +19,9 @@ FEWEST_FOR_PATTERN = 3
 # What holds more often than not is the explanation: a schedule of a rule's alerts, a job of the
 # days that it need not all set a rule off on, and an incident of a breach that lasts through it.
 MAJORITY = 0.5
+# Without inference each rule is blamed for every incident, until the user says which are its own.
+# That can be asked for a few rules, and gives exact recall. Nobody does it for a whole rule set.
+FEWEST_JOBS_IN_SET = 5
 
 # Times
 

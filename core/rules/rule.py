@@ -163,6 +163,11 @@ class Ruler(Struct, frozen=True, kw_only=True):
         )
 
 
+def selectors_of(rules: Iterable[Rule]) -> list[str]:
+    """The selectors that these rules read, each once. A rule that does not parse has none."""
+    return list(dict.fromkeys(each for rule in rules for each in selectors(rule.expr) or ()))
+
+
 def label_names(rules: Iterable[Rule]) -> set[str]:
     """The names of the labels that these rules set on their alerts."""
     return {name for rule in rules for name in rule.labels}

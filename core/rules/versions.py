@@ -37,6 +37,11 @@ class KnownRule(Struct, frozen=True, kw_only=True):
         return self.versions[-1].rules if self.versions else ()
 
     @property
+    def is_grafanas(self) -> bool:
+        """Whether Grafana evaluates the rule, and not Prometheus."""
+        return any(rule.grafana for rule in self.current)
+
+    @property
     def changed_at(self) -> list[Millis]:
         """When each version but the first was seen, in order."""
         return [version.at for version in self.versions[1:]]

@@ -14,7 +14,7 @@ from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.scoring.unread import Stretches, Unread
+from alertscore.core.scoring.unread import TimesRead, Unread
 from alertscore.core.times import Millis
 
 
@@ -33,7 +33,8 @@ class ScoringInputs(Struct, frozen=True, dict=True):
 
     paging: Paging = field(default_factory=Paging)
     is_reading_history: bool = False  # a server's past alerts have only partly arrived
-    read: Stretches = ()  # the times for which some server's alerts were read
+    read: TimesRead = TimesRead()
+    has_sender: bool = False  # Prometheus, Alertmanager or Grafana has sent alerts
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":
@@ -63,7 +64,7 @@ class ScoringInputs(Struct, frozen=True, dict=True):
 
     @cached_property
     def unread(self) -> Unread:
-        return Unread.of(self.read, self.alerts.values())
+        return Unread.of(self.read, self.rules, self.alerts)
 
     def alerts_of(self, rule: str) -> AlertTable:
         """A rule's alerts; an empty table if it has none."""

@@ -1,9 +1,11 @@
 """The times for which no server's alerts were read. They are unknown, and not quiet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import cached_property
 
 from msgspec import Struct
 
+from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.times import HOUR, Millis
@@ -20,24 +22,49 @@ def stretches_around(gaps: Stretches, start: Millis, end: Millis) -> Stretches:
     return tuple(zip(starts, ends, strict=True))
 
 
-class Unread(Struct, frozen=True):
-    stretches: Stretches = ()  # those that are over
+class TimesRead(Struct, frozen=True):
+    """The times for which alerts were read. Neither program knows the other's alerts."""
+
+    prometheus: Stretches = ()
+    grafana: Stretches = ()
+
+
+class Unread(Struct, frozen=True, dict=True):
+    """The stretches for which alerts were not read, and when reading stopped altogether."""
+
+    of_all: Stretches = ()
+    # Those of the rules of one program, which was not read while the other was.
+    by_rule: Mapping[str, Stretches] = {}
     since: Millis | None = None  # the last reading, unless another source has taken over
 
     @classmethod
-    def of(cls, read: Stretches, alerts: Collection[AlertTable]) -> "Unread":
+    def of(
+        cls, read: TimesRead, rules: Mapping[str, KnownRule], alerts: Mapping[str, AlertTable]
+    ) -> "Unread":
         """Find the times after the first reading that no reading covers."""
-        covered = Spans.between(read)
-        resumed = [*covered.start.tolist(), OPEN][1:]
-        stretches = [
-            _without_alerts(stopped, next_reading, alerts)
-            for stopped, next_reading in zip(covered.end.tolist(), resumed, strict=True)
-            if next_reading - stopped > LONGEST_READING_LAG
-        ]
-        return cls(
-            tuple((start, end) for start, end in stretches if end != OPEN),
-            next((start for start, end in stretches if end == OPEN), None),
-        )
+        both = read.prometheus + read.grafana
+        gaps = _gaps(both, OPEN, alerts.values())
+        of_all = tuple((start, end) for start, end in gaps if end != OPEN)
+        by_rule: dict[str, Stretches] = {}
+        if read.prometheus and read.grafana:
+            latest = max(end for _, end in both)
+            for is_grafana, own in ((False, read.prometheus), (True, read.grafana)):
+                names = [
+                    name
+                    for name, known in rules.items()
+                    if known.loaded and known.is_grafanas == is_grafana
+                ]
+                own_gaps = _gaps(own, latest, [alerts[name] for name in names if name in alerts])
+                by_rule |= dict.fromkeys(names, _united(of_all + own_gaps))
+        return cls(of_all, by_rule, next((start for start, end in gaps if end == OPEN), None))
+
+    @cached_property
+    def of_any(self) -> Stretches:
+        """The stretches in which any rule may have fired unseen."""
+        return _united(sum(set(self.by_rule.values()), self.of_all))
+
+    def of_rule(self, rule: str) -> Stretches:
+        return self.by_rule.get(rule, self.of_all)
 
     def alerts_until(self, at: Millis) -> Millis:
         """Until when the alerts are known: `at`, unless the last reading is long before it."""
@@ -48,8 +75,24 @@ class Unread(Struct, frozen=True):
         until = self.alerts_until(at)
         is_after_last_reading = until < at and until < end
         return is_after_last_reading or any(
-            first < end and start < last for first, last in self.stretches
+            first < end and start < last for first, last in self.of_any
         )
+
+
+def _gaps(read: Stretches, until: Millis, alerts: Collection[AlertTable]) -> Stretches:
+    """The long times between the first reading and `until` that no reading covers."""
+    covered = Spans.between(read)
+    resumed = [*covered.start.tolist(), until][1:]
+    return tuple(
+        _without_alerts(stopped, next_reading, alerts)
+        for stopped, next_reading in zip(covered.end.tolist(), resumed, strict=True)
+        if next_reading - stopped > LONGEST_READING_LAG
+    )
+
+
+def _united(stretches: Stretches) -> Stretches:
+    spans = Spans.between(stretches)
+    return tuple(zip(spans.start.tolist(), spans.end.tolist(), strict=True))
 
 
 def _without_alerts(

@@ -54,8 +54,8 @@ Inferring = Annotated[
     bool | None,
     Option(
         "--infer/--no-infer",
-        help="Infer which rule should catch which incident. On by default for advise and "
-        "--no-regressions, and once rules have been read from a server.",
+        help="Infer which rule should catch which incident. On by default for a whole rule "
+        "set, for advise and for --no-regressions.",
         show_default=False,
     ),
 ]

@@ -6,7 +6,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.rules.dead_selectors import dead_selectors_of_all
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, selectors_of
 from alertscore.core.scoring.counts import Window
 from alertscore.core.times import MINUTE, Millis, format_duration, format_time
 from alertscore.service.errors import NoMetricsError
@@ -23,7 +23,7 @@ def available(engine: Engine, rules: Sequence[Rule], notes: list[str]) -> Window
     grid = min((engine.grid(rule, asked) for rule in rules), key=lambda grid: grid.step)
     if not len(grid):
         raise InputError(f"the range holds no multiple of the step, {format_duration(grid.step)}")
-    read = [selector for rule in rules for selector in selectors(rule.expr) or []]
+    read = selectors_of(rules)
     extent = engine.history.extent(read or None, grid)
     if extent is None:
         raise NoMetricsError(

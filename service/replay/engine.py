@@ -21,9 +21,9 @@ from alertscore.core.firing.states import (
 )
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.metricsql import with_windows
-from alertscore.core.promql.syntax import MAX_EXPRESSION, selectors
+from alertscore.core.promql.syntax import MAX_EXPRESSION
 from alertscore.core.rules import recording
-from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.rule import Rule, by_name, selectors_of
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable, Record
@@ -313,8 +313,7 @@ def _is_recorded_throughout(history: History, definitions: list[Rule], grid: Gri
     recorded = history.series_extent(name, grid)
     if recorded is None:
         return False
-    inputs = [selector for rule in definitions for selector in selectors(rule.expr) or []]
-    whole = history.extent([name, *inputs], grid) or grid
+    whole = history.extent([name, *selectors_of(definitions)], grid) or grid
     return (len(whole) - len(recorded)) * grid.step <= max(HOUR, definitions[0].interval)
 
 

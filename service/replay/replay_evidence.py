@@ -20,6 +20,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule, Version, annotated
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.overall import incidents_in
+from alertscore.core.scoring.unread import TimesRead
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import FiredRule
@@ -102,7 +103,7 @@ def _as_if_live(live: Scorer, fired: FiredByName, window: Window) -> Scorer:
         alerts[name] = combine(name, [part.alerts for part in parts])
         prepared = [part.rule for part in parts]
         rules[name] = annotated(_known(prepared, window), prepared, lambda _: None)
-    inputs = replace(live.inputs, alerts=alerts, rules=rules, read=())
+    inputs = replace(live.inputs, alerts=alerts, rules=rules, read=TimesRead())
     scorer = Scorer(live.config, inputs, window.end, infers_by_default=live.infers(live.settings()))
     return scorer.without_retention()
 

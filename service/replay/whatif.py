@@ -56,7 +56,7 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     live = scorer.inputs.alerts[name]
     expected = expectations_of(scorer, name)
     # Unlike a replay on metrics, this one knows nothing of the times that were not read.
-    settings = replace(expected.settings, unread=scorer.inputs.unread.stretches)
+    settings = replace(expected.settings, unread=scorer.inputs.unread.of_rule(name))
     expected = replace(expected, settings=settings)
     if not known.current:
         expected = expected.settled_by(expected.judge(live, window))

@@ -9,6 +9,7 @@ from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.scoring.tables import AlertTable
+from alertscore.core.scoring.unread import Stretches
 from alertscore.core.times import DAY, WEEK, Millis, format_time
 from alertscore.core.wording import some
 from alertscore.service.scores.scorer import Scorer
@@ -106,12 +107,19 @@ def evidence_notes(scorer: Scorer, window: Window) -> list[str]:
 def unread_notes(scorer: Scorer, window: Window) -> list[str]:
     """A note on the time in a window whose alerts were not read, and one if the alerts end."""
     notes = []
-    if unread := [
-        f"from {format_time(start)} to {format_time(end)}"
-        for start, end in scorer.inputs.unread.stretches
-        if start < window.end and window.start < end
-    ]:
-        notes.append(f"alerts were not read {some(unread, 2)}, so that time is left out")
+    unread = scorer.inputs.unread
+    rules_by_stretches: dict[Stretches, list[str]] = {unread.of_all: []}
+    for rule, stretches in sorted(unread.by_rule.items()):
+        if stretches != unread.of_all:
+            rules_by_stretches.setdefault(stretches, []).append(rule)
+    for stretches, rules in rules_by_stretches.items():
+        if times := [
+            f"from {format_time(start)} to {format_time(end)}"
+            for start, end in stretches
+            if start < window.end and window.start < end
+        ]:
+            alerts = f"the alerts of {some(rules)}" if rules else "alerts"
+            notes.append(f"{alerts} were not read {some(times, 2)}, so that time is left out")
     if scorer.unread_since is not None:
         notes.append(
             f"alerts were last read at {format_time(scorer.unread_since)}, so the scores end there "

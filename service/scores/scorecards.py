@@ -173,7 +173,7 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
         bool(inputs.paging.routing),
         inputs.is_reading_history,
         scorer.unread_since,
-        inputs.unread.stretches,
+        inputs.unread.of_rule(rule),
     )
 
 

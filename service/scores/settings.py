@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.context import RuleContext
+from alertscore.core.inference.need import needs_inference
+from alertscore.core.inference.subjects import vocabulary
 from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
@@ -25,7 +27,7 @@ class Scope(Struct, frozen=True, dict=True):
     inputs: ScoringInputs
     at: Millis
     warn: Callable[[str], None] = lambda _: None
-    infers_by_default: bool | None = None  # None: if a server's loaded rules are known
+    infers_by_default: bool | None = None  # None: by what the store holds
 
     @cached_property
     def known_until(self) -> Millis:
@@ -63,7 +65,7 @@ class Scope(Struct, frozen=True, dict=True):
         """A live rule's settings. Its record begins early enough to hold its first alert."""
         known_rule = self.inputs.rules.get(rule)
         alerts = self.inputs.alerts_of(rule)
-        settings = self.resolved([rule], known_rule)
+        settings = self.resolved(rule, known_rule)
         if known_rule is None or known_rule.since is None:
             return settings
         if not len(alerts) or alerts.start[0] >= known_rule.since:
@@ -73,12 +75,14 @@ class Scope(Struct, frozen=True, dict=True):
         incidents = self.inputs.record.incidents
         under_way = incidents.ends(settings.open_incident_limit) + settings.grace >= first
         since = int(incidents.start[under_way].min(initial=first))
-        return self.resolved([rule], replace(known_rule, since=since))
+        return self.resolved(rule, replace(known_rule, since=since))
 
-    def resolved(self, names: Sequence[str] = (), known: KnownRule | None = None) -> Settings:
-        """The settings for judging the stored alerts of these rules, or with none of all rules."""
-        settings = resolve(self.config, self.at, names, known)
-        return replace(settings, unread=self.inputs.unread.stretches)
+    def resolved(self, rule: str | None = None, known: KnownRule | None = None) -> Settings:
+        """The settings for judging a rule's stored alerts, or with no rule those of all rules."""
+        unread = self.inputs.unread
+        if rule is None:
+            return replace(resolve(self.config, self.at), unread=unread.of_any)
+        return replace(resolve(self.config, self.at, [rule], known), unread=unread.of_rule(rule))
 
     def infers(self, settings: Settings | None = None) -> bool:
         """Whether inference is on with these settings, or without them for any rule."""
@@ -94,7 +98,22 @@ class Scope(Struct, frozen=True, dict=True):
         for choice in (said(self.inputs.answers.get("", {}), INFERENCE), self.infers_by_default):
             if choice is not None:
                 return choice
-        return bool(self.inputs.rules)
+        return bool(self.inputs.rules) or self._sent_alerts_need_inference
+
+    @cached_property
+    def _sent_alerts_need_inference(self) -> bool:
+        """Whether alerts that a monitoring system sent cannot be scored rightly without it.
+
+        Events that the user posted or imported are scored as they were labelled.
+        """
+        inputs, config = self.inputs, self.config
+        if not inputs.has_sender:
+            return False
+        fired = inputs.alerts.keys() - set(config.exclude_rules)
+        jobs = sum(resolve(config, self.at, [rule]).covers is None for rule in fired)
+        ignored = frozenset(config.scoring.ignore_labels)
+        labels = (pair for rule in fired for pair in vocabulary(inputs.alerts[rule].label_sets))
+        return needs_inference(jobs, inputs.record, ignored, labels)
 
     def rule_context(self, rule: str) -> RuleContext:
         """What inference knows of a rule, besides its alerts."""

@@ -14,11 +14,11 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.firing.overlap import MAX_DELAY
 from alertscore.core.labels import Labels, agree, format_labels, without
 from alertscore.core.promql.selector import matchers_in
-from alertscore.core.promql.syntax import selectors, tokenize
+from alertscore.core.promql.syntax import tokenize
 from alertscore.core.promql.threshold import format_number
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import STALE, Samples
-from alertscore.core.rules.rule import Rule, by_name
+from alertscore.core.rules.rule import Rule, by_name, selectors_of
 from alertscore.core.scoring.reasons import JudgedAlert
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, format_duration, to_datetime
 from alertscore.service.config import Config
@@ -159,10 +159,9 @@ class _TestWriter:
         words = {token.text for rule in rules for token in tokenize(rule.expr)}
         unit = WEEK if "day_of_week" in words else DAY if words & {"hour", "minute"} else step
         zero, recorded = begin - begin % unit, by_name(rules, records=True)
-        asked = {s for rule in rules for s in selectors(rule.expr) or []}
         selected = [
             series
-            for selector in asked
+            for selector in selectors_of(rules)
             for series in history.select(matchers_in(selector), begin, end)
             if series.labels["__name__"] not in recorded and agree(labels, series.labels)
         ]

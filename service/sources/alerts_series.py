@@ -11,7 +11,7 @@ from alertscore.core.firing.grid import Grid
 from alertscore.core.labels import LabelKey
 from alertscore.core.record.episodes import Episode
 from alertscore.core.record.sightings import ALERTS_SERIES, Sighting
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, selectors_of
 from alertscore.core.scoring.unread import LONGEST_READING_LAG
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 from alertscore.service.config import Config
@@ -47,12 +47,10 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         if state is None:
             if others := servers_read(db, now):
                 log.warning(mixing_remark([*others, server.name]))
-            grid = Grid.within(config.backfill_from(now), now, MINUTE)
-            extent = server.extent(["ALERTS"], grid)
-            start = (extent.first - 1) * MINUTE if extent else now - MINUTE
+            start = _oldest_sample(server, rules, config.backfill_from(now), now) or now - MINUTE
             state = {"from": start, "until": start, "episodes": []}
             _mark_reading(db, [server.name])
-        elif expired := _expired_since(server, state["until"], now):
+        elif expired := _expired_since(server, rules, state["until"], now):
             state["expired"] = [*state.get("expired", []), expired]
             state["until"] = expired[1]
         loaded_rules.save(db, loaded, now, known_since=state["from"])
@@ -62,18 +60,30 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
 
 
 def _expired_since(
-    server: PrometheusHistory, last_read: Millis, now: Millis
+    server: PrometheusHistory, rules: Sequence[Rule], last_read: Millis, now: Millis
 ) -> tuple[Millis, Millis] | None:
     """The time since the last reading whose samples the server has deleted, if there is any.
 
-    A server that was merely down still has earlier samples, and then nothing did fire. Only `up`
-    can show that, since `ALERTS` has no samples while nothing fires.
+    A server that was merely down still has earlier samples, and then nothing did fire.
     """
     if now <= last_read + LONGEST_READING_LAG:
         return None
-    extent = server.series_extent("up", Grid.within(last_read - WEEK, now, MINUTE))
-    oldest = (extent.first - 1) * MINUTE if extent else last_read
-    return (last_read, oldest) if oldest > last_read else None
+    oldest = _oldest_sample(server, rules, last_read - WEEK, now)
+    return (last_read, oldest) if oldest and oldest > last_read else None
+
+
+def _oldest_sample(
+    server: PrometheusHistory, rules: Sequence[Rule], start: Millis, end: Millis
+) -> Millis | None:
+    """When the server's history begins between two times, to the minute. None if it has none.
+
+    `ALERTS` alone cannot show that, since it has no samples while nothing fires. `up` can, and
+    where all samples are pushed, the series that the rules read.
+    """
+    grid = Grid.within(start, end, MINUTE)
+    pushed = [] if server.series_extent("up", grid) else selectors_of(rules)
+    extent = server.extent(["ALERTS", *pushed], grid)
+    return (extent.first - 1) * MINUTE if extent else None
 
 
 def _mark_reading(db: Database, servers: list[str]) -> None:

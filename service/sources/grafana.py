@@ -98,7 +98,8 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         sight(dict(key), start, None, seen=now, expires=now + config.stale_after)
         for key, start in firing.items()
     ]
-    state.setdefault("from", changes[0].time if changes else now)
+    # A first reading must cover some time, or the time after it would not count as unread.
+    state.setdefault("from", min([settled - MINUTE, *(change.time for change in changes)]))
     with db.write() as tx:
         intake.put(tx, config, [(SOURCE, Intake(seen))], now)
         still_open = [(dict(key), start) for key, start in firing_when_settled.items()]

@@ -31,7 +31,7 @@ def save(
     before = {
         name: known_rule
         for name, known_rule in everything.items()
-        if any(rule.grafana for rule in known_rule.current) == of_grafana
+        if known_rule.is_grafanas == of_grafana
     }
     taken = {name for name, known_rule in everything.items() if known_rule.loaded} - before.keys()
     after = {name: _removed(known_rule, now) for name, known_rule in before.items()}

@@ -7,7 +7,12 @@ import msgspec
 import sqlalchemy as sa
 
 from alertscore.core.record.sightings import ALERTS_SERIES
-from alertscore.core.scoring.unread import LONGEST_READING_LAG, Stretches, stretches_around
+from alertscore.core.scoring.unread import (
+    LONGEST_READING_LAG,
+    Stretches,
+    TimesRead,
+    stretches_around,
+)
 from alertscore.core.times import Millis
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import checkpoints
@@ -59,9 +64,16 @@ def put_reading(tx: Transaction, name: str, state: dict[str, Any]) -> None:
     put(tx, name, state)
 
 
-def times_read(connection: sa.Connection) -> Stretches:
-    """The times for which any server's alerts have been read."""
-    states = (state for name in READINGS for state in beginning_with(connection, name).values())
+def times_read(connection: sa.Connection) -> TimesRead:
+    """The times for which the servers' alerts have been read."""
+    return TimesRead(
+        _stretches_read(connection, PROMETHEUS_READING),
+        _stretches_read(connection, GRAFANA_READING),
+    )
+
+
+def _stretches_read(connection: sa.Connection, prefix: str) -> Stretches:
+    states = beginning_with(connection, prefix).values()
     stretches: Stretches = ()
     for progress in (msgspec.convert(state, ReadingProgress) for state in states):
         stretches += stretches_around(progress.expired, progress.since, progress.until)

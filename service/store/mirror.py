@@ -16,6 +16,7 @@ from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
 from alertscore.service.store import answers, checkpoints, event_rows, evidence, rules
 from alertscore.service.store.database import Database
 from alertscore.service.store.schema import counters, events
+from alertscore.service.store.sightings import SENDERS
 
 _DELETED = -1
 _VERDICT_CODES = {verdict: code for code, verdict in enumerate(VERDICTS)}
@@ -95,7 +96,13 @@ class Mirror:
             evidence.paging(connection, self._revision) or old.paging,
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
             checkpoints.times_read(connection),
+            old.has_sender or self._has_sender(connection),
         )
+
+    def _has_sender(self, connection: sa.Connection) -> bool:
+        """Whether any alert that changed since the last call came from a sender."""
+        sent = sa.exists().where(_column.revision > self._revision, _column.source.in_(SENDERS))
+        return bool(connection.scalar(sa.select(sent)))
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
         """The new table of each rule that has changed alert rows."""

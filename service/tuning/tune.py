@@ -23,6 +23,7 @@ from alertscore.service.formats.rules.rule_comments import change_comment
 from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.progress import Progress, share_of
+from alertscore.service.replay.default_inference import inferring_if_needed
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
@@ -63,6 +64,7 @@ class SweepResult(Struct, frozen=True):
 def run_tuning(
     request: TuningRequest, run: Run, progress: Progress = lambda _: None
 ) -> TuningResult:
+    run = inferring_if_needed(run, request.rules)
     engine, objective = run.require_engine("tuning"), request.options.objective
     plan = make_plan(request.rules, request.rule, request.options, run)
     fetched = fetch(plan, engine, share_of(progress, 0, 1, _FETCHING))

@@ -1,6 +1,6 @@
 """Finding a calm stretch of the history, and reading what rules select of it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import islice
 
@@ -16,9 +16,8 @@ from alertscore.core.firing.grid import Grid
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.reach import Reading, readings
 from alertscore.core.promql.selector import Matcher, SeriesIndex, matchers_in
-from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.snapshots import RUN_UP, Snapshot
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, selectors_of
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.tables import NEAR_INCIDENT, AlertTable, Record
 from alertscore.core.times import MINUTE, SECOND, Millis
@@ -56,17 +55,13 @@ class CalmHints(Struct, frozen=True):
     @classmethod
     def of(cls, rules: Sequence[Rule], alerts: Sequence[AlertTable]) -> "CalmHints":
         """Take the hints from some rules, and from the alerts that they would have raised."""
-
-        def read_by(chosen: Iterable[Rule]) -> list[str]:
-            return list(dict.fromkeys(s for rule in chosen for s in selectors(rule.expr) or ()))
-
         on_ever_new_series = {
             table.rule
             for table in alerts
             if len(np.unique(table.series)) >= max(_MANY_SERIES, len(table) / 2)
         }
-        short_lived = read_by(rule for rule in rules if rule.name in on_ever_new_series)
-        return cls(read_by(rules), alerts, short_lived)
+        short_lived = selectors_of(rule for rule in rules if rule.name in on_ever_new_series)
+        return cls(selectors_of(rules), alerts, short_lived)
 
 
 class CalmStretch:

@@ -12,7 +12,7 @@ from alertscore.service.formats.rules.rule_files import read_rules, rules_in
 from alertscore.service.formats.rules.rule_text import rule_file as as_file
 from alertscore.service.formats.text import Document
 from tests.support import servers
-from tests.support.data import T0, at, by_rule, incident, samples, spans
+from tests.support.data import T0, at, by_rule, incident, rule, rule_file, samples, spans
 
 GAP = [None] * 30
 TEMP = [40] * 20 + [90] * 10 + [75] * 10 + [40] * 80
@@ -278,6 +278,39 @@ def test_rules_and_past_firings_come_from_its_api(cli, server, monkeypatch):
     assert report["inferred"] and spans(entry) == [(at(20), at(30)), (at(99), at(130))]
     assert entry["alerts"][0]["labels"]["note"] == "a, b" and entry["notes"] == []
     assert spans(replayed["Hot"]) == [(at(20), at(30))]
+
+
+@pytest.mark.parametrize(("still_read", "lost"), [("grafana", "Busy"), ("prometheus", "Hot")])
+def test_reading_one_program_says_nothing_of_the_others_rules(
+    cli, write, tmp_path, monkeypatch, still_read, lost
+):
+    def grafana(path, *_):
+        return 200, export(A, above("A", 80)) if path.endswith("export") else []
+
+    def poll(minute, **sources):
+        monkeypatch.setattr(clock, "now", lambda: T0 + minute * MINUTE)
+        cli("poll", **sources)
+
+    rules = rule_file(rule("load > 5", "Busy"))
+    with (
+        servers.mock_server(grafana) as (url, _),
+        servers.prometheus(tmp_path / "p", {"up": samples([1] * 1000)}, rules=rules) as server,
+    ):
+        sources = {"grafana": url, "prometheus": server.url}
+        poll(100, **sources)
+        poll(1000, **{still_read: sources[still_read]})
+        cli("import", write("e.json", [incident(500, 560)]))
+
+        text = " ".join(cli("report").out.split())
+        assert f"the alerts of {lost} were not read from" in text
+        assert "left out: its alerts were not read" in text and "a gap" not in text
+        entries = by_rule(cli("report", "--no-infer", format="json").json)
+        misses = {name: entry["events"]["fn"] for name, entry in entries.items()}
+        assert misses == {"Busy": 1, "Hot": 1} | {lost: 0}
+
+        poll(1000, **sources)
+        text = cli("report").out
+        assert "a gap" in text and "were not read" not in text
 
 
 def test_a_rule_on_sql_is_no_heartbeat():

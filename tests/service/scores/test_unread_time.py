@@ -97,15 +97,16 @@ def test_an_import_refuses_a_reading_with_no_time(cli, write, value):
     assert "is damaged" in cli("import", write("e.json", [entry]), status=2).err
 
 
+@pytest.mark.parametrize("steady", ["up", "temp"])  # pushed samples come with no `up`
 @pytest.mark.parametrize("has_expired", [True, False])
 def test_a_hole_in_the_samples_is_unknown_only_if_they_expired(
-    tmp_path, make_app, cli, monkeypatch, has_expired
+    tmp_path, make_app, cli, monkeypatch, has_expired, steady
 ):
     def history(*spans):
         minutes = [1 if any(minute in span for span in spans) else None for minute in range(NOW)]
         firing = [up if minute in HOT_MINUTES else None for minute, up in enumerate(minutes)]
         name = 'ALERTS{alertname="Hot",alertstate="firing",instance="nas:9100"}'
-        return {"up": samples(minutes), name: samples(firing)}
+        return {steady: samples(minutes), name: samples(firing)}
 
     early, late = range(LAST_READ), range(12 * DAY_, NOW)
     rules = rule_file(rule("temp > 80", "Hot"))
@@ -193,4 +194,4 @@ def test_a_quiet_week_of_a_server_without_up_is_not_taken_for_expired(app):
     for minute in (14_000, NOW):
         app.now = T0 + minute * MINUTE
         app.run("alerts-series")
-    assert app.service.scoreboard.inputs().unread.stretches == ()
+    assert app.service.scoreboard.inputs().unread.of_any == ()

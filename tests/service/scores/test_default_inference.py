@@ -1,0 +1,152 @@
+"""Inference is on by default where matching by labels and times alone would be wrong."""
+
+import pytest
+
+from alertscore.service.scores.rule_result import INFERRED
+from tests.support import servers
+from tests.support.data import (
+    alert,
+    at,
+    by_rule,
+    cells,
+    incident,
+    rule,
+    rule_file,
+    samples,
+)
+from tests.support.inferring import DAY_
+
+HOSTS = ["nas", "vps", "pi", "pve", "nuc"]
+LENGTH = 3 * DAY_
+OUTAGE = 2000, 2060
+
+
+def hot(*stretches):
+    minutes = {minute for stretch in stretches for minute in range(*stretch)}
+    return [90 if minute in minutes else 40 for minute in range(LENGTH)]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Only nas is hot during the outage. Only vps is busy then, and nas is busy a day earlier."""
+    series = {
+        f'temp{{instance="{host}:9100"}}': samples(hot(OUTAGE) if host == "nas" else hot())
+        for host in HOSTS
+    }
+    series['load{instance="vps:9100"}'] = samples(hot((2010, 2015)))
+    series['load{instance="nas:9100"}'] = samples(hot((500, 505)))
+    with servers.prometheus(tmp_path_factory.mktemp("prometheus"), series) as server:
+        yield server
+
+
+@pytest.fixture
+def run(cli, write, server):
+    def run_command(command, rules, incidents, *flags):
+        return cli(
+            command,
+            write("rules.yml", rule_file(*rules)),
+            *flags,
+            incidents=write("incidents.json", incidents),
+            prometheus=server.url,
+            start=at(0),
+            end=at(LENGTH),
+            format="json",
+        ).json
+
+    return run_command
+
+
+def one_for_each(hosts, **fields):
+    return [rule(f'temp{{instance="{host}:9100"}} > 80', host, **fields) for host in hosts]
+
+
+def misses(result):
+    return sum(entry["events"]["fn"] for entry in result["rules"])
+
+
+def test_a_rule_set_is_not_blamed_for_what_one_of_its_rules_caught(run):
+    result = run("replay", one_for_each(HOSTS), [incident(*OUTAGE)])
+    assert cells(by_rule(result)["nas"]) == (1, 0, 0) and misses(result) == 0
+    assert misses(run("replay", one_for_each(HOSTS), [incident(*OUTAGE)], "--rule=pi")) == 0
+    assert misses(run("replay", one_for_each(HOSTS), [incident(*OUTAGE)], "--no-infer")) == 4
+
+
+def test_tuning_judges_a_rule_of_a_set_as_the_replay_does(run):
+    notes = run("tune", one_for_each(HOSTS), [incident(*OUTAGE)], "--rule=nas")["notes"]
+    assert any("the incidents that it caught" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("rules", "logged", "missed"),
+    [
+        (one_for_each(HOSTS[:4]), {}, 3),
+        ([rule(f"temp > {limit}", f"R{limit}") for limit in (80, 91, 92, 93, 94)], {}, 4),
+        (one_for_each(HOSTS), {"rules": ["pi"]}, 1),
+        (one_for_each(HOSTS, annotations={"covers": '{kind="a"}'}), {"labels": {"kind": "a"}}, 4),
+    ],
+    ids=["a few rules", "ways to do one job", "assigned incidents", "covers"],
+)
+def test_scores_stay_exact_where_the_rules_jobs_are_clear(run, rules, logged, missed):
+    result = run("replay", rules, [incident(*OUTAGE, **logged)])
+    assert misses(result) == missed and INFERRED not in result["notes"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "caught", "inferred"),
+    [
+        ({"host": "nas"}, 0, True),
+        ({"instance": "nas"}, 0, False),
+        ({"host": "nas", "instance": "nas"}, 0, False),
+        ({"service": "mail"}, 1, False),  # nothing shows that it is not about vps
+    ],
+)
+def test_an_alert_on_another_host_catches_nothing(run, labels, caught, inferred):
+    result = run("replay", [rule("load > 80")], [incident(*OUTAGE, labels=labels)])
+    assert by_rule(result)["R"]["events"]["tp"] == caught
+    assert (INFERRED in result["notes"]) == inferred
+
+
+def send(app, name, host, start, end):
+    labels = {"alertname": name, "instance": f"{host}:9100"}
+    body = {"labels": labels, "status": "resolved", "startsAt": at(start), "endsAt": at(end)}
+    app.send("/webhooks/alertmanager", {"alerts": [body]})
+
+
+def misses_of(app):
+    return sum(app.metric("confusion_events", rule=name, window="7d", cell="fn") for name in HOSTS)
+
+
+def test_webhooks_from_a_rule_set_turn_it_on(make_app, db_url, cli):
+    app = make_app(db_url)
+    app.post(incident(600, 660))
+    for name, start in zip(HOSTS[:4], (600, 100, 200, 300), strict=True):
+        send(app, name, "nas", start, start + 60)
+    assert app.metric("confusion_events", rule="pi", window="7d", cell="fn") == 1
+    send(app, HOSTS[4], "nas", 400, 460)
+    assert misses_of(app) == 0
+
+    cli("export", "export.jsonl", db=db_url)
+    cli("import", "export.jsonl", db="restored.db")
+    assert cli("report", db="restored.db", format="json").json["inferred"]
+    cli("reject", "inference", db=db_url)
+    assert misses_of(app) == 4
+
+
+def test_a_webhook_from_another_host_catches_nothing(make_app):
+    app = make_app()
+    send(app, "R", "nas", 100, 105)
+    send(app, "R", "vps", 610, 615)
+    app.post(incident(600, 660, labels={"host": "nas"}))
+    assert app.report()["R"]["events"]["tp"] == 0
+    assert app.report(infer=False)["R"]["events"]["tp"] == 1
+
+
+def test_posted_events_are_scored_as_labelled_and_so_is_a_replay_beside_them(
+    make_app, cli, write, server
+):
+    app = make_app()
+    app.post(incident(600, 660), *(alert(100, 160, name) for name in HOSTS))
+    assert misses_of(app) == 5
+    flags = {"prometheus": server.url, "start": at(0), "end": at(LENGTH), "db": app.config.db}
+    rules = write("rules.yml", rule_file(*one_for_each(HOSTS)))
+    assert misses(cli("replay", rules, format="json", **flags).json) == 5
