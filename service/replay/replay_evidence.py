@@ -24,6 +24,7 @@ from alertscore.core.scoring.unread import TimesRead
 from alertscore.service.errors import noting
 from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import FiredRule
+from alertscore.service.replay.rule_expectations import is_live
 from alertscore.service.replay.run import Run
 from alertscore.service.scores.inference import KnownInference
 from alertscore.service.scores.scorer import Scorer
@@ -43,6 +44,7 @@ class SetEvidence(Struct, frozen=True):
 
     old: Scorer
     new: Scorer
+    added: frozenset[str]  # the rules that are neither live nor in the baseline
     surveyor: RuleSurvey
     window: Window
 
@@ -65,7 +67,12 @@ class SetEvidence(Struct, frozen=True):
         )
         old_scorer = _as_if_live(live, old, window)
         old_scorer = _with_near_misses(old_scorer, old, searcher, window, progress)
-        return cls(old_scorer, _as_if_live(live, new, window), surveyor, window)
+        new_scorer = _as_if_live(live, new, window)
+        # These have no old version to take misses from, and would otherwise never miss anything.
+        added = {name: new[name] for name in new if name not in old and not is_live(live, name)}
+        if added:
+            new_scorer = _with_near_misses(new_scorer, added, searcher, window, lambda _: None)
+        return cls(old_scorer, new_scorer, frozenset(added), surveyor, window)
 
     @property
     def uncaught(self) -> list[Incident]:
@@ -91,7 +98,8 @@ class SetEvidence(Struct, frozen=True):
         self, expectations: Expectations, old_name: str, evidence: RuleEvidence | None
     ) -> Expectations:
         """Add to a rule's expectations the incidents that it is assumed to have missed."""
-        misses = self.old.inference.misses_by_id(old_name)
+        side = self.new if old_name in self.added else self.old
+        misses = side.inference.misses_by_id(old_name)
         linker = expectations.linker.informed(self.old.inference.context, misses, evidence)
         return replace(expectations, linker=linker)
 

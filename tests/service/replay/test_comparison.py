@@ -200,3 +200,14 @@ def test_a_backup_among_the_rule_files_is_pointed_out(cli, write):
     files = [write(name, rule_file(rule("x > 5"))) for name in ("r.yml", "backup.yml")]
     ran = cli("replay", *files, metrics=write("m.csv", metrics_csv({"a": [1, 9, 1]})))
     assert "both hold R; name only" in ran.err
+
+
+def test_a_new_rule_has_the_same_recall_with_a_baseline_as_without(replay, write):
+    calm = [10] * 3000
+    values = calm + [99] * 60 + calm + [70] * 60 + calm
+    outages = [incident(3000, 3060), incident(6060, 6120)]
+    kept, new = rule("x > 1000", "Kept"), rule("x > 80", "New")
+    old = write("old.yml", rule_file(kept))
+    alone = replay([kept, new], values, outages, infer=True)["New"]
+    added = replay([kept, new], values, outages, infer=True, baseline=old)["New"]
+    assert cells(alone) == cells(added) == (1, 0, 1)
