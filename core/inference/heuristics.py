@@ -21,7 +21,7 @@ FEWEST_FOR_PATTERN = 3
 MAJORITY = 0.5
 # Without inference each rule is blamed for every incident, until the user says which are its own.
 # That can be asked for a few rules, and gives exact recall. Nobody does it for a whole rule set.
-FEWEST_JOBS_IN_SET = 5
+FEWEST_RULES_IN_SET = 5
 
 # Times
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from alertscore.core.arrays import ints
-from alertscore.core.labels import LabelKey, Labels, comparable, label_key, without
+from alertscore.core.labels import LabelKey, Labels, comparable, label_key, names_subject, without
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import Record
 
@@ -149,6 +149,33 @@ def learn_label_map(
         for length in range(shortest, len(words) + 1):
             slots.update((name, (label, form)) for name in naming.get(words[:length], ()))
     return SubjectLabelMap(frozenset(slots), _names_with_lookalikes(naming, alerts))
+
+
+def misses_subjects(
+    record: Record, ignored: frozenset[str], by_rule: Iterable[frozenset[tuple[str, str]]]
+) -> bool:
+    """Whether matching by label names would miss that an alert is about another subject.
+
+    So it does for an incident with host=nas, if a rule's alerts have instance="nas:9100" and no
+    `host`. `by_rule` has each rule's `vocabulary`, and is read only if an incident names a subject.
+    """
+    logged = {
+        frozenset(name for name in names if names_subject(name)) - ignored
+        for names in record.incidents.label_sets.by_names
+    } - {frozenset()}
+    if not logged:
+        return False
+    vocabularies = list(by_rule)
+    label_map = learn_label_map(
+        vocabulary(record.incidents.label_sets), frozenset().union(*vocabularies)
+    )
+    carried = {frozenset(name for name, _ in pairs) for pairs in vocabularies}
+    return any(
+        name in of_incident and label in of_rule and of_incident.isdisjoint(of_rule)
+        for name, (label, _) in label_map.slots
+        for of_incident in logged
+        for of_rule in carried
+    )
 
 
 def _names_with_lookalikes(

@@ -16,6 +16,8 @@ from alertscore.core.labels import Labels, label_key
 from alertscore.core.times import DAY, MINUTE, Millis
 
 DIRECT = "prometheus"  # Prometheus's own sending, where `endsAt` is a lease
+GRAFANA = "grafana"  # its webhook, or its history
+SENDERS = (DIRECT, "alertmanager", GRAFANA)
 ALERTS_SERIES = "alerts-series"  # the ALERTS series, which lacks external labels
 
 _USUAL_LEASE = 4 * MINUTE

@@ -1,6 +1,6 @@
 """Everything that scores are computed from, at one moment."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from msgspec import Struct, field
@@ -9,6 +9,7 @@ from alertscore.core.labels import label_key
 from alertscore.core.record.answers import Answers
 from alertscore.core.record.events import Alert, Event, Incident, Maintenance
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
+from alertscore.core.record.sightings import GRAFANA
 from alertscore.core.record.updates import Reported, fold, merged
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
@@ -34,7 +35,7 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     paging: Paging = field(default_factory=Paging)
     is_reading_history: bool = False  # a server's past alerts have only partly arrived
     read: TimesRead = TimesRead()
-    has_sender: bool = False  # Prometheus, Alertmanager or Grafana has sent alerts
+    sources: dict[str, str] = {}  # by rule: where its latest alert came from
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":
@@ -64,7 +65,14 @@ class ScoringInputs(Struct, frozen=True, dict=True):
 
     @cached_property
     def unread(self) -> Unread:
-        return Unread.of(self.read, self.rules, self.alerts)
+        is_grafanas = dict.fromkeys(self.rules_sent_by([GRAFANA]) - self.rules.keys(), True)
+        is_grafanas |= {name: rule.is_grafanas for name, rule in self.rules.items() if rule.loaded}
+        return Unread.of(self.read, is_grafanas, self.alerts)
+
+    def rules_sent_by(self, senders: Collection[str]) -> set[str]:
+        """The rules whose latest alert came from one of these."""
+        sent = (rule for rule, source in self.sources.items() if source in senders)
+        return {rule for rule in sent if len(self.alerts_of(rule))}
 
     def alerts_of(self, rule: str) -> AlertTable:
         """A rule's alerts; an empty table if it has none."""

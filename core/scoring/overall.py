@@ -37,6 +37,8 @@ class Overall(Struct, frozen=True):
     waiting: int = 0
     # Every incident is on record only because alerts fired, so none could show a gap.
     is_circular: bool = False
+    # Some rules' alerts were not read at the time of an uncaught incident.
+    may_have_caught_more: bool = False
 
     @property
     def incidents(self) -> int:
@@ -110,6 +112,7 @@ def overall(
         int((young & matched).sum()),
         int((young & ~matched).sum()),
         is_circular,
+        bool((uncaught & settings.is_unread(start, partly=True)).any()),
     )
 
 

@@ -29,10 +29,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     since: Millis | None = None
     absences: tuple[tuple[Millis, Millis | None], ...] = ()  # the rule was not loaded
     unread: tuple[tuple[Millis, Millis], ...] = ()  # the alerts of these times were never read
+    partly_unread: tuple[tuple[Millis, Millis], ...] = ()  # across rules: those of any of them
 
-    def is_unread(self, incident_starts: Ints) -> Flags:
+    def is_unread(self, incident_starts: Ints, partly: bool = False) -> Flags:
         """Flag the incidents for which it is not known what fired in their first `settle`."""
         flags = np.zeros(len(incident_starts), dtype=bool)
-        for start, end in self.unread:
+        for start, end in self.partly_unread if partly else self.unread:
             flags |= (start < incident_starts + self.settle) & (incident_starts < end)
         return flags

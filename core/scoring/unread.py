@@ -5,7 +5,6 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.times import HOUR, Millis
@@ -39,29 +38,28 @@ class Unread(Struct, frozen=True, dict=True):
 
     @classmethod
     def of(
-        cls, read: TimesRead, rules: Mapping[str, KnownRule], alerts: Mapping[str, AlertTable]
+        cls, read: TimesRead, is_grafanas: Mapping[str, bool], alerts: Mapping[str, AlertTable]
     ) -> "Unread":
-        """Find the times after the first reading that no reading covers."""
+        """Find the times after the first reading that no reading covers.
+
+        `is_grafanas` has each rule that one of the two programs is known to run.
+        """
         both = read.prometheus + read.grafana
         gaps = _gaps(both, OPEN, alerts.values())
         of_all = tuple((start, end) for start, end in gaps if end != OPEN)
         by_rule: dict[str, Stretches] = {}
         if read.prometheus and read.grafana:
             latest = max(end for _, end in both)
-            for is_grafana, own in ((False, read.prometheus), (True, read.grafana)):
-                names = [
-                    name
-                    for name, known in rules.items()
-                    if known.loaded and known.is_grafanas == is_grafana
-                ]
+            for of_grafana, own in ((False, read.prometheus), (True, read.grafana)):
+                names = [name for name in is_grafanas if is_grafanas[name] == of_grafana]
                 own_gaps = _gaps(own, latest, [alerts[name] for name in names if name in alerts])
-                by_rule |= dict.fromkeys(names, _united(of_all + own_gaps))
+                by_rule |= dict.fromkeys(names, _united(of_all, own_gaps))
         return cls(of_all, by_rule, next((start for start, end in gaps if end == OPEN), None))
 
     @cached_property
     def of_any(self) -> Stretches:
         """The stretches in which any rule may have fired unseen."""
-        return _united(sum(set(self.by_rule.values()), self.of_all))
+        return _united(*set(self.by_rule.values()), self.of_all)
 
     def of_rule(self, rule: str) -> Stretches:
         return self.by_rule.get(rule, self.of_all)
@@ -90,8 +88,8 @@ def _gaps(read: Stretches, until: Millis, alerts: Collection[AlertTable]) -> Str
     )
 
 
-def _united(stretches: Stretches) -> Stretches:
-    spans = Spans.between(stretches)
+def _united(*stretches: Stretches) -> Stretches:
+    spans = Spans.union_of(map(Spans.between, stretches))
     return tuple(zip(spans.start.tolist(), spans.end.tolist(), strict=True))
 
 

@@ -54,8 +54,8 @@ Inferring = Annotated[
     bool | None,
     Option(
         "--infer/--no-infer",
-        help="Infer which rule should catch which incident. On by default for a whole rule "
-        "set, for advise and for --no-regressions.",
+        help="Infer which rule should catch which incident. By default it is on for a whole "
+        "rule set, and where incidents name their hosts with another label than alerts do.",
         show_default=False,
     ),
 ]

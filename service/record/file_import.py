@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.record.sightings import Sighting
+from alertscore.core.record.sightings import SENDERS, Sighting
 from alertscore.core.record.updates import Reported, key_of
 from alertscore.core.rules.versions import KnownRule, combined
 from alertscore.core.times import Millis, format_time
@@ -199,7 +199,7 @@ def _put(
     sent = {
         alert_id: report
         for report, alert_id in zip(reports, receipt.ids, strict=True)
-        if isinstance(report, AlertReport) and report.source in sightings.SENDERS
+        if isinstance(report, AlertReport) and report.source in SENDERS
     }
     # An alert that a sender reported needs a sighting, so that its next report finds it.
     sighted = sightings.alert_ids(tx.connection, sent)

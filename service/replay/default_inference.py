@@ -1,12 +1,13 @@
 """Turning inference on for a run whose rules cannot be scored rightly without it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
-from alertscore.core.inference.need import needs_inference
+from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
+from alertscore.core.inference.subjects import misses_subjects
 from alertscore.core.rules.rule import Rule, by_name, selectors_of
 from alertscore.service.errors import SourceError
 from alertscore.service.replay.rule_expectations import candidate_settings
@@ -14,46 +15,44 @@ from alertscore.service.replay.run import Run
 from alertscore.service.scores.scorer import Scorer
 
 
-def inferring_if_needed(run: Run, rules: Sequence[Rule]) -> Run:
+def inferring_if_needed(run: Run, rules: Sequence[Rule], only: Collection[str] = ()) -> Run:
     """The run, with inference on by default if these rules and its incidents need it.
 
-    A run on a store that has alerts keeps the store's default, so that its scores can be compared
-    with the live ones.
+    `only` names the rules to be scored, if not all are.
     """
-    scorer, record = run.scorer, run.scorer.inputs.record
+    scorer = run.scorer
     settings = scorer.settings()
     inferring = replace(scorer, infers_by_default=True)
-    follows_store = scorer.infers_by_default is None and bool(scorer.inputs.alerts)
-    is_decided = scorer.infers(settings) == inferring.infers(settings)
-    if follows_store or is_decided:
+    is_turned_off = not inferring.infers(settings)
+    if run.follows_live_scores or is_turned_off or scorer.infers(settings):
         return run
-    excluded = scorer.config.exclude_rules
-    scored = [rule for rule in rules if not (rule.records or rule.name in excluded)]
-    jobs = _count_jobs(scored, scorer) if record.unassigned.any() else 0
-    if needs_inference(jobs, record, settings.ignore_labels, _alert_labels(scored, run)):
-        return replace(run, scorer=inferring)
-    return run
+    named = by_name([rule for rule in rules if rule.name not in scorer.config.exclude_rules])
+    labels = (_vocabulary(named[name], run) for name in named if name in only or not only)
+    is_needed = _is_rule_set(named, scorer) or misses_subjects(
+        scorer.inputs.record, settings.ignore_labels, labels
+    )
+    return replace(run, scorer=inferring) if is_needed else run
 
 
-def _count_jobs(rules: Sequence[Rule], scorer: Scorer) -> int:
-    """How many things the rules without `covers` watch. Those on the same series have one job."""
+def _is_rule_set(named: dict[str, list[Rule]], scorer: Scorer) -> bool:
+    """Whether many rules that watch different things would answer for the same incidents."""
+    if len(named) < FEWEST_RULES_IN_SET or not scorer.inputs.record.unassigned.any():
+        return False
     silent = replace(scorer, warn=lambda _: None)  # the replay itself warns of bad annotations
-    jobs = {
+    watched = {
         frozenset(selectors_of(namesakes))
-        for name, namesakes in by_name(rules).items()
+        for name, namesakes in named.items()
         if candidate_settings(silent, name, namesakes, name).covers is None
     }
-    return len(jobs)
+    return len(watched) >= FEWEST_RULES_IN_SET
 
 
-def _alert_labels(rules: Sequence[Rule], run: Run) -> Iterator[tuple[str, str]]:
+def _vocabulary(rules: Sequence[Rule], run: Run) -> frozenset[tuple[str, str]]:
     """The labels that these rules add, and those of the series that they read."""
-    for rule in rules:
-        yield from rule.labels.items()
-    if run.engine is None:
-        return
-    history, window = run.engine.history, run.engine.window
-    for selector in selectors_of(rules):
-        with suppress(InputError, SourceError):  # the replay says why a rule cannot be run
-            for labels in history.series(selector, window.start, window.end):
-                yield from labels.items()
+    label_sets = [rule.labels for rule in rules]
+    if run.engine:
+        history, window = run.engine.history, run.engine.window
+        for selector in selectors_of(rules):
+            with suppress(InputError, SourceError):  # the replay says why a rule cannot be run
+                label_sets += history.series(selector, window.start, window.end)
+    return frozenset(pair for labels in label_sets for pair in labels.items())

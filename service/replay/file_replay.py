@@ -61,7 +61,8 @@ def replay_files(request: FileReplayRequest, options: RunOptions, progress: Prog
             misses_shown=request.misses_shown,
             explain=bool(request.only or request.chart or not is_gate),
         )
-        return run_replay(asked, inferring_if_needed(run, [*old.rules, *new.rules]), progress)
+        run = inferring_if_needed(run, [*old.rules, *new.rules], request.only)
+        return run_replay(asked, run, progress)
 
 
 def _baseline(request: FileReplayRequest, has_server: bool) -> Sequence[Path] | None:

@@ -105,7 +105,12 @@ def _from_folder(options: RunOptions, path: Path) -> Run:
     else:
         scorer = _scorer_without_store(options, folder.inputs(), index.inferred)
         snapshots = SnapshotHistory(folder, index.cases, index.label_map)
-    return Run(scorer, snapshots=snapshots, exported_rules=index.loaded)
+    return Run(
+        scorer,
+        snapshots=snapshots,
+        follows_live_scores=not options.incidents,
+        exported_rules=index.loaded,
+    )
 
 
 def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool) -> Run:
@@ -128,7 +133,11 @@ def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool
     sightings.expire(db, options.now)
     scorer = stored_scorer(db, config, options.now, options.warn, infers)
     store = None if options.metrics else StoredSnapshots(db)
-    return Run(scorer, snapshots=SnapshotHistory(store) if store and store.snapshots else None)
+    return Run(
+        scorer,
+        snapshots=SnapshotHistory(store) if store and store.snapshots else None,
+        follows_live_scores=bool(scorer.inputs.alerts) and not options.metrics,
+    )
 
 
 def _file_scorer(options: RunOptions, path: Path) -> Scorer:

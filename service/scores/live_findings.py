@@ -119,7 +119,8 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
             if start < window.end and window.start < end
         ]:
             alerts = f"the alerts of {some(rules)}" if rules else "alerts"
-            notes.append(f"{alerts} were not read {some(times, 2)}, so that time is left out")
+            note = f"{alerts} were not read {some(times, 2)}, so that time is left out"
+            notes.append(f"{note} of those rules' scores" if rules else note)
     if scorer.unread_since is not None:
         notes.append(
             f"alerts were last read at {format_time(scorer.unread_since)}, so the scores end there "

@@ -95,7 +95,8 @@ def _headline(report: Report) -> Iterator[Block]:
             yield Text(f"You confirmed {confirmed} that your alerts suggested.", strong=True)
             yield Text("Such incidents cannot show a miss. Record any outage that raised no alert.")
         else:
-            yield Text(f"Your rules caught {caught}.", strong=True)
+            at_least = "at least " if overall.may_have_caught_more else ""
+            yield Text(f"Your rules caught {at_least}{caught}.", strong=True)
     scores = [result.score for result in report.rules]
     noise = {result.rule: noise_of(result.score, result.notifications) for result in report.rules}
     names, share = noise_makers(noise, scores)

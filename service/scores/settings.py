@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.context import RuleContext
-from alertscore.core.inference.need import needs_inference
-from alertscore.core.inference.subjects import vocabulary
+from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
+from alertscore.core.inference.subjects import misses_subjects, vocabulary
 from alertscore.core.record.answers import INFERENCE, said
+from alertscore.core.record.sightings import SENDERS
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
@@ -81,7 +82,9 @@ class Scope(Struct, frozen=True, dict=True):
         """The settings for judging a rule's stored alerts, or with no rule those of all rules."""
         unread = self.inputs.unread
         if rule is None:
-            return replace(resolve(self.config, self.at), unread=unread.of_any)
+            return replace(
+                resolve(self.config, self.at), unread=unread.of_all, partly_unread=unread.of_any
+            )
         return replace(resolve(self.config, self.at, [rule], known), unread=unread.of_rule(rule))
 
     def infers(self, settings: Settings | None = None) -> bool:
@@ -107,13 +110,12 @@ class Scope(Struct, frozen=True, dict=True):
         Events that the user posted or imported are scored as they were labelled.
         """
         inputs, config = self.inputs, self.config
-        if not inputs.has_sender:
-            return False
-        fired = inputs.alerts.keys() - set(config.exclude_rules)
-        jobs = sum(resolve(config, self.at, [rule]).covers is None for rule in fired)
-        ignored = frozenset(config.scoring.ignore_labels)
-        labels = (pair for rule in fired for pair in vocabulary(inputs.alerts[rule].label_sets))
-        return needs_inference(jobs, inputs.record, ignored, labels)
+        sent = inputs.rules_sent_by(SENDERS) - set(config.exclude_rules)
+        unscoped = [rule for rule in sent if resolve(config, self.at, [rule]).covers is None]
+        labels = (vocabulary(inputs.alerts[rule].label_sets) for rule in sent)
+        return len(unscoped) >= FEWEST_RULES_IN_SET or misses_subjects(
+            inputs.record, frozenset(config.scoring.ignore_labels), labels
+        )
 
     def rule_context(self, rule: str) -> RuleContext:
         """What inference knows of a rule, besides its alerts."""

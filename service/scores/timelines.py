@@ -63,7 +63,7 @@ class Timeline(Struct):
     searched: bool = False  # whether the metrics were looked at for near misses
     in_maintenance: bool = False
     knows_alerts: bool = True  # False while the store has no alert and no rule
-    is_unread: bool = False  # it is pending or left out because the alerts were not read
+    is_unread: bool = False  # it owes its status to alerts that were not read
     skipped: Sequence[str] = ()
     parts: list[Involvement] = []  # in order of start
     silences: list[SilentRule] = []
@@ -182,7 +182,9 @@ class Timelines:
         """Give each timeline its status, once every rule has been added, and return them."""
         scorer = self._scorer
         settings = self._scorer.settings()
-        was_not_read = settings.is_unread(scorer.inputs.record.incidents.start)
+        starts = scorer.inputs.record.incidents.start
+        was_not_read = settings.is_unread(starts)
+        was_partly_read = settings.is_unread(starts, partly=True)
         for row, timeline in self._by_row.items():
             incident = timeline.incident
             timeline.knows_alerts = bool(scorer.inputs.alerts or scorer.inputs.rules)
@@ -202,6 +204,8 @@ class Timelines:
                 timeline.status, timeline.is_unread = "pending", scorer.unread_since is not None
             elif any(silence.missed for silence in timeline.silences):
                 timeline.status = "missed"
+            elif was_partly_read[row]:
+                timeline.is_unread = True
             elif timeline.searched:
                 timeline.status = "gap"
         return list(self._by_row.values())
@@ -308,6 +312,7 @@ def story(timeline: Timeline) -> str:
         "left_out": f"left out: it began {why_left_out}",
     }
     if timeline.is_unread:
+        opening["uncaught"] = "no catch is known, but some rules' alerts were not read"
         opening["pending"] = "its alerts have not been read"
         opening["left_out"] = "left out: its alerts were not read"
     clauses = [opening[timeline.status]] if timeline.status in opening else []

@@ -11,10 +11,11 @@ from alertscore.core.firing.grid import Grid
 from alertscore.core.labels import LabelKey
 from alertscore.core.record.episodes import Episode
 from alertscore.core.record.sightings import ALERTS_SERIES, Sighting
-from alertscore.core.rules.rule import Rule, selectors_of
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.unread import LONGEST_READING_LAG
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 from alertscore.service.config import Config
+from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.record import intake
@@ -31,6 +32,7 @@ _MISSED_EVALUATIONS = 3  # after so many, and a grace period, a firing is taken 
 # The samples of a group with `query_offset` carry a time that long ago, and no API tells of it.
 _LONGEST_UNKNOWN_OFFSET = HOUR
 _REMEMBERED = 2 * HOUR  # how long an episode that is over stays in the checkpoint
+_ANY_SERIES = '{__name__=~".+"}'
 _RESTART = 5 * MINUTE  # how long a server may be away and still resume the same firing
 
 
@@ -47,10 +49,12 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         if state is None:
             if others := servers_read(db, now):
                 log.warning(mixing_remark([*others, server.name]))
-            start = _oldest_sample(server, rules, config.backfill_from(now), now) or now - MINUTE
+            grid = Grid.within(config.backfill_from(now), now, MINUTE)
+            extent = server.extent(["ALERTS"], grid)
+            start = (extent.first - 1) * MINUTE if extent else now - MINUTE
             state = {"from": start, "until": start, "episodes": []}
             _mark_reading(db, [server.name])
-        elif expired := _expired_since(server, rules, state["until"], now):
+        elif expired := _expired_since(server, state["until"], now):
             state["expired"] = [*state.get("expired", []), expired]
             state["until"] = expired[1]
         loaded_rules.save(db, loaded, now, known_since=state["from"])
@@ -60,7 +64,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
 
 
 def _expired_since(
-    server: PrometheusHistory, rules: Sequence[Rule], last_read: Millis, now: Millis
+    server: PrometheusHistory, last_read: Millis, now: Millis
 ) -> tuple[Millis, Millis] | None:
     """The time since the last reading whose samples the server has deleted, if there is any.
 
@@ -68,22 +72,24 @@ def _expired_since(
     """
     if now <= last_read + LONGEST_READING_LAG:
         return None
-    oldest = _oldest_sample(server, rules, last_read - WEEK, now)
-    return (last_read, oldest) if oldest and oldest > last_read else None
+    extent = _history_in(server, Grid.within(last_read - WEEK, now, MINUTE))
+    oldest = (extent.first - 1) * MINUTE if extent else last_read
+    return (last_read, oldest) if oldest > last_read else None
 
 
-def _oldest_sample(
-    server: PrometheusHistory, rules: Sequence[Rule], start: Millis, end: Millis
-) -> Millis | None:
-    """When the server's history begins between two times, to the minute. None if it has none.
+def _history_in(server: PrometheusHistory, grid: Grid) -> Grid | None:
+    """The part of a grid in which the server has samples. None if it has none, or does not say.
 
-    `ALERTS` alone cannot show that, since it has no samples while nothing fires. `up` can, and
-    where all samples are pushed, the series that the rules read.
+    `ALERTS` alone cannot show that, since it has no samples while nothing fires.
     """
-    grid = Grid.within(start, end, MINUTE)
-    pushed = [] if server.series_extent("up", grid) else selectors_of(rules)
-    extent = server.extent(["ALERTS", *pushed], grid)
-    return (extent.first - 1) * MINUTE if extent else None
+    if server.series_extent("up", grid):
+        return server.extent(["ALERTS"], grid)
+    try:
+        return server.series_extent(_ANY_SERIES, grid)  # all of its samples are pushed
+    except UnreachableError:
+        raise
+    except SourceError:  # too large a query, which must not stop the reading
+        return None
 
 
 def _mark_reading(db: Database, servers: list[str]) -> None:

@@ -9,6 +9,7 @@ from itertools import islice
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.record.sightings import GRAFANA
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import MINUTE, Millis
 from alertscore.service.config import Config, Grafana
@@ -92,7 +93,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         for key in [key for key in firing if dict(key)["alertname"] not in titles]:
             ended.append((key, firing.pop(key), now))
             firing_when_settled.pop(key, None)
-    sight = partial(sighting, config.replica_labels, "grafana")
+    sight = partial(sighting, config.replica_labels, GRAFANA)
     seen = [sight(dict(key), start, end, seen=end, expires=end) for key, start, end in ended]
     seen += [
         sight(dict(key), start, None, seen=now, expires=now + config.stale_after)

@@ -14,9 +14,8 @@ from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.scoring.inputs import ScoringInputs, record_of
 from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
 from alertscore.service.store import answers, checkpoints, event_rows, evidence, rules
-from alertscore.service.store.database import Database
+from alertscore.service.store.database import Database, is_among
 from alertscore.service.store.schema import counters, events
-from alertscore.service.store.sightings import SENDERS
 
 _DELETED = -1
 _VERDICT_CODES = {verdict: code for code, verdict in enumerate(VERDICTS)}
@@ -86,8 +85,9 @@ class Mirror:
         self._others |= changed
         changed_rules = rules.known(connection, self._revision)
         result = connection.execute(alerts.execution_options(yield_per=_ROWS_AT_ONCE))
+        tables = self._tables(row for part in result.partitions() for row in part)
         return ScoringInputs(
-            old.alerts | self._tables(row for part in result.partitions() for row in part),
+            old.alerts | tables,
             record_of(list(self._others.values())) if changed else old.record,
             old.rules | changed_rules,
             old.answers | answers.changed(connection, self._revision),
@@ -96,13 +96,8 @@ class Mirror:
             evidence.paging(connection, self._revision) or old.paging,
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
             checkpoints.times_read(connection),
-            old.has_sender or self._has_sender(connection),
+            old.sources | _latest_sources(connection, tables.values()),
         )
-
-    def _has_sender(self, connection: sa.Connection) -> bool:
-        """Whether any alert that changed since the last call came from a sender."""
-        sent = sa.exists().where(_column.revision > self._revision, _column.source.in_(SENDERS))
-        return bool(connection.scalar(sa.select(sent)))
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
         """The new table of each rule that has changed alert rows."""
@@ -149,3 +144,10 @@ class Mirror:
         if text not in self._labels:
             self._labels[text] = msgspec.json.decode(text)
         return self._labels[text]
+
+
+def _latest_sources(connection: sa.Connection, tables: Iterable[AlertTable]) -> dict[str, str]:
+    """Where each of these rules' latest alert came from."""
+    ids = [f"{table.ids[-1]:016x}" for table in tables if len(table)]
+    query = sa.select(_column.rule, _column.source).where(is_among(_column.id, "values"))
+    return {row.rule: row.source for row in connection.execute(query, {"values": ids})}

@@ -13,6 +13,7 @@ from alertscore.core.record.events import Event, identity
 from alertscore.core.record.sightings import (
     ALERTS_SERIES,
     DIRECT,
+    SENDERS,
     Firing,
     Sighting,
     adopt,
@@ -27,7 +28,6 @@ from alertscore.service.store.database import Database, Transaction, batches, is
 from alertscore.service.store.schema import sightings
 
 IMPORTED = "import"
-SENDERS = (DIRECT, "alertmanager", "grafana")
 PUSHED = (*SENDERS, IMPORTED)
 
 _EXPIRED_AT_ONCE = 20_000  # keeps the write short; the next turn takes the rest

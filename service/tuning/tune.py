@@ -64,7 +64,7 @@ class SweepResult(Struct, frozen=True):
 def run_tuning(
     request: TuningRequest, run: Run, progress: Progress = lambda _: None
 ) -> TuningResult:
-    run = inferring_if_needed(run, request.rules)
+    run = inferring_if_needed(run, request.rules, [request.rule] if request.rule else [])
     engine, objective = run.require_engine("tuning"), request.options.objective
     plan = make_plan(request.rules, request.rule, request.options, run)
     fetched = fetch(plan, engine, share_of(progress, 0, 1, _FETCHING))

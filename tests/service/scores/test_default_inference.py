@@ -2,9 +2,12 @@
 
 import pytest
 
+from alertscore.core.times import MINUTE
+from alertscore.service import clock
 from alertscore.service.scores.rule_result import INFERRED
 from tests.support import servers
 from tests.support.data import (
+    T0,
     alert,
     at,
     by_rule,
@@ -35,7 +38,9 @@ def server(tmp_path_factory):
     }
     series['load{instance="vps:9100"}'] = samples(hot((2010, 2015)))
     series['load{instance="nas:9100"}'] = samples(hot((500, 505)))
-    with servers.prometheus(tmp_path_factory.mktemp("prometheus"), series) as server:
+    series['ups{host="ups"}'] = samples(hot())
+    folder, loaded = tmp_path_factory.mktemp("prometheus"), rule_file(*one_for_each(HOSTS))
+    with servers.prometheus(folder, series, rules=loaded) as server:
         yield server
 
 
@@ -106,6 +111,12 @@ def test_an_alert_on_another_host_catches_nothing(run, labels, caught, inferred)
     assert (INFERRED in result["notes"]) == inferred
 
 
+def test_one_rule_that_has_the_label_does_not_vouch_for_the_others(run):
+    rules = [rule("load > 80"), rule("ups > 80", "Ups")]
+    result = run("replay", rules, [incident(*OUTAGE, labels={"host": "nas"})])
+    assert by_rule(result)["R"]["events"]["tp"] == 0
+
+
 def send(app, name, host, start, end):
     labels = {"alertname": name, "instance": f"{host}:9100"}
     body = {"labels": labels, "status": "resolved", "startsAt": at(start), "endsAt": at(end)}
@@ -117,7 +128,7 @@ def misses_of(app):
 
 
 def test_webhooks_from_a_rule_set_turn_it_on(make_app, db_url, cli):
-    app = make_app(db_url)
+    app = make_app(db_url, rules={"Other": {"infer": "on", "covers": '{kind="other"}'}})
     app.post(incident(600, 660))
     for name, start in zip(HOSTS[:4], (600, 100, 200, 300), strict=True):
         send(app, name, "nas", start, start + 60)
@@ -130,6 +141,18 @@ def test_webhooks_from_a_rule_set_turn_it_on(make_app, db_url, cli):
     assert cli("report", db="restored.db", format="json").json["inferred"]
     cli("reject", "inference", db=db_url)
     assert misses_of(app) == 4
+
+
+def test_a_running_service_decides_as_a_restarted_one(make_app):
+    app = make_app()
+    app.post(incident(600, 660))
+    for name in HOSTS:
+        send(app, name, "nas", 100, 160)
+    assert misses_of(app) == 0
+    (event,) = app.events(rule="nuc")
+    app.client.delete(f"/api/v1/events/{event['id']}")
+    for service in (app, make_app()):
+        assert service.metric("confusion_events", rule="pi", window="7d", cell="fn") == 1
 
 
 def test_a_webhook_from_another_host_catches_nothing(make_app):
@@ -146,7 +169,30 @@ def test_posted_events_are_scored_as_labelled_and_so_is_a_replay_beside_them(
 ):
     app = make_app()
     app.post(incident(600, 660), *(alert(100, 160, name) for name in HOSTS))
+    send(app, "Test", "nas", 100, 105)
     assert misses_of(app) == 5
     flags = {"prometheus": server.url, "start": at(0), "end": at(LENGTH), "db": app.config.db}
     rules = write("rules.yml", rule_file(*one_for_each(HOSTS)))
     assert misses(cli("replay", rules, format="json", **flags).json) == 5
+
+
+def test_the_service_replays_a_rule_set_as_the_command_does(make_app, server):
+    app = make_app(prometheus=server.url)
+    app.now = T0 + LENGTH * MINUTE
+    app.post(incident(*OUTAGE))
+    body = {"rules": rule_file(*one_for_each(HOSTS)), "start": at(0), "end": at(LENGTH)}
+    queued = app.send("/api/v1/replays", body)
+    app.run("runs")
+    result = app.send(f"/api/v1/runs/{queued['id']}", None, "GET")["result"]
+    assert cells(by_rule(result)["nas"]) == (1, 0, 0) and misses(result) == 0
+
+
+def test_exported_snapshots_remember_that_it_was_turned_off(cli, write, server, monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: T0 + LENGTH * MINUTE)
+    cli("import", write("incidents.json", [incident(*OUTAGE)]))
+    cli("snapshot", "take", prometheus=server.url)
+    cli("reject", "inference")
+    cli("snapshot", "export", "folder")
+    rules = write("rules.yml", rule_file(*one_for_each(HOSTS)))
+    result = cli("replay", rules, snapshots="folder", format="json").json
+    assert sum(entry["snapshots"]["missed"] for entry in result["rules"]) == 4

@@ -97,7 +97,7 @@ def test_an_import_refuses_a_reading_with_no_time(cli, write, value):
     assert "is damaged" in cli("import", write("e.json", [entry]), status=2).err
 
 
-@pytest.mark.parametrize("steady", ["up", "temp"])  # pushed samples come with no `up`
+@pytest.mark.parametrize("steady", ["up", "other"])  # pushed samples come with no `up`
 @pytest.mark.parametrize("has_expired", [True, False])
 def test_a_hole_in_the_samples_is_unknown_only_if_they_expired(
     tmp_path, make_app, cli, monkeypatch, has_expired, steady
@@ -132,7 +132,8 @@ def test_a_hole_in_the_samples_is_unknown_only_if_they_expired(
     assert ("alerts were not read from" in text) == has_expired
     entry = app.report(infer=False)["Hot"]
     assert cells(entry) == (1, 0, 0 if has_expired else 1)
-    assert round(sum(entry["time"].values()) / 86400) == (9 if has_expired else 14)
+    unknown_days = 0 if steady == "up" else 1  # without `up`, the record begins at the first alert
+    assert round(sum(entry["time"].values()) / 86400) == (9 if has_expired else 14) - unknown_days
     assert app.client.get("/incidents").text.count("badge fn") == (not has_expired)
 
 
@@ -195,3 +196,21 @@ def test_a_quiet_week_of_a_server_without_up_is_not_taken_for_expired(app):
         app.now = T0 + minute * MINUTE
         app.run("alerts-series")
     assert app.service.scoreboard.inputs().unread.of_any == ()
+
+
+def test_a_server_that_refuses_the_search_for_its_samples_is_still_read(tmp_path, cli, monkeypatch):
+    series = {f'temp{{n="{n}"}}': samples([40] * 3 * DAY_) for n in range(3)}
+    flags = ["--query.max-samples=500"]
+    with servers.prometheus(tmp_path / "p", series, flags=flags) as server:
+        for minute in (DAY_, 3 * DAY_):
+            monkeypatch.setattr(clock, "now", lambda minute=minute: T0 + minute * MINUTE)
+            cli("poll", prometheus=server.url)
+    assert "last read" not in cli("report").out
+
+
+def test_grafanas_alerts_show_its_rules_where_they_cannot_be_read(stored, cli):
+    of_grafana = reading("", 0, 5000) | {"name": checkpoints.GRAFANA_READING}
+    fired = on("nas", 100, 160, "G", source="grafana")
+    stored(reading("a", 0, NOW), of_grafana, fired, outage(8000, 8060))
+    entries = by_rule(cli("report", "--no-infer", format="json").json)
+    assert (entries["R"]["events"]["fn"], entries["G"]["events"]["fn"]) == (1, 0)
