@@ -1,7 +1,7 @@
 """Whether an alert and an incident are about the same thing, by values and not label names."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -151,31 +151,23 @@ def learn_label_map(
     return SubjectLabelMap(frozenset(slots), _names_with_lookalikes(naming, alerts))
 
 
-def misses_subjects(
-    record: Record, ignored: frozenset[str], by_rule: Iterable[frozenset[tuple[str, str]]]
+def cannot_compare_subjects(
+    record: Record, ignored: frozenset[str], by_rule: Iterable[Collection[str]]
 ) -> bool:
-    """Whether matching by label names would miss that an alert is about another subject.
+    """Whether an incident names its subject only with labels that some rule's alerts lack.
 
-    So it does for an incident with host=nas, if a rule's alerts have instance="nas:9100" and no
-    `host`. `by_rule` has each rule's `vocabulary`, and is read only if an incident names a subject.
+    Matching by label names then takes any alert of that rule to be about it. `by_rule` has the
+    names of each rule's labels, and is read only if an incident names a subject.
     """
-    logged = {
-        frozenset(name for name in names if names_subject(name)) - ignored
+    logged = [
+        subject_labels
         for names in record.incidents.label_sets.by_names
-    } - {frozenset()}
+        if (subject_labels := set(filter(names_subject, names)) - ignored)
+    ]
     if not logged:
         return False
-    vocabularies = list(by_rule)
-    label_map = learn_label_map(
-        vocabulary(record.incidents.label_sets), frozenset().union(*vocabularies)
-    )
-    carried = {frozenset(name for name, _ in pairs) for pairs in vocabularies}
-    return any(
-        name in of_incident and label in of_rule and of_incident.isdisjoint(of_rule)
-        for name, (label, _) in label_map.slots
-        for of_incident in logged
-        for of_rule in carried
-    )
+    naming_subjects = (names for names in by_rule if any(map(names_subject, names)))
+    return any(each.isdisjoint(names) for names in naming_subjects for each in logged)
 
 
 def _names_with_lookalikes(

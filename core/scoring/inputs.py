@@ -3,20 +3,21 @@
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
+import numpy as np
 from msgspec import Struct, field
 
 from alertscore.core.labels import label_key
 from alertscore.core.record.answers import Answers
 from alertscore.core.record.events import Alert, Event, Incident, Maintenance
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
-from alertscore.core.record.sightings import GRAFANA
+from alertscore.core.record.sightings import GRAFANA, SENDERS
 from alertscore.core.record.updates import Reported, fold, merged
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.unread import TimesRead, Unread
-from alertscore.core.times import Millis
+from alertscore.core.times import DAY, Millis
 
 
 class ScoringInputs(Struct, frozen=True, dict=True):
@@ -56,11 +57,15 @@ class ScoringInputs(Struct, frozen=True, dict=True):
         tables = {rule: AlertTable.of(rule, listed) for rule, listed in alerts.items()}
         return cls(tables, record_of(events), {known_rule.rule: known_rule for known_rule in rules})
 
-    @property
-    def alerts_since(self) -> Millis:
+    def alerts_since(self, at: Millis) -> Millis:
         """When the alerts on record begin: the first alert, or the first time a rule was seen."""
+        sent = self.rules_sent_by(SENDERS)
         loaded = [rule.since for rule in self.rules.values() if rule.since is not None]
-        fired = [int(table.start[0]) for table in self.alerts.values() if len(table)]
+        fired = [
+            _first_heard(table, at) if rule in sent else int(table.start[0])
+            for rule, table in self.alerts.items()
+            if len(table)
+        ]
         return min(loaded + fired, default=0)
 
     @cached_property
@@ -77,6 +82,15 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     def alerts_of(self, rule: str) -> AlertTable:
         """A rule's alerts; an empty table if it has none."""
         return self.alerts[rule] if rule in self.alerts else AlertTable.of(rule)
+
+
+def _first_heard(alerts: AlertTable, at: Millis) -> Millis:
+    """About when a sender first reported one of these alerts.
+
+    It reports what is still firing, such as a heartbeat that began weeks before it was connected.
+    So of a long alert, only the last day is known to have been heard.
+    """
+    return int(np.maximum(alerts.start, np.minimum(alerts.end, at) - DAY).min())
 
 
 def record_of(events: list[Event]) -> Record:

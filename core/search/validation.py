@@ -131,7 +131,7 @@ def decide(
     incidents = int(tuned.sums[TP] + tuned.sums[FN])
     if incidents < bootstrap.MIN_INCIDENTS:
         return "too few incidents", (
-            f"the held-out data has {counted(incidents, 'incident')}, and it takes "
+            f"the held-out data has {counted(incidents, 'incident')} for this rule, and it takes "
             f"{bootstrap.MIN_INCIDENTS} to tell a better rule from a lucky one; record more, or "
             "widen the range"
         )

@@ -55,7 +55,7 @@ Inferring = Annotated[
     Option(
         "--infer/--no-infer",
         help="Infer which rule should catch which incident. By default it is on for a whole "
-        "rule set, and where incidents name their hosts with another label than alerts do.",
+        "rule set, and where incidents have a label such as host that alerts lack.",
         show_default=False,
     ),
 ]

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
-from alertscore.core.inference.subjects import misses_subjects
-from alertscore.core.rules.rule import Rule, by_name, selectors_of
+from alertscore.core.inference.subjects import cannot_compare_subjects
+from alertscore.core.rules.rule import Rule, by_name, label_names, selectors_of
 from alertscore.service.errors import SourceError
 from alertscore.service.replay.rule_expectations import candidate_settings
 from alertscore.service.replay.run import Run
@@ -27,8 +27,8 @@ def inferring_if_needed(run: Run, rules: Sequence[Rule], only: Collection[str] =
     if run.follows_live_scores or is_turned_off or scorer.infers(settings):
         return run
     named = by_name([rule for rule in rules if rule.name not in scorer.config.exclude_rules])
-    labels = (_vocabulary(named[name], run) for name in named if name in only or not only)
-    is_needed = _is_rule_set(named, scorer) or misses_subjects(
+    labels = (_label_names(named[name], run) for name in named if name in only or not only)
+    is_needed = _is_rule_set(named, scorer) or cannot_compare_subjects(
         scorer.inputs.record, settings.ignore_labels, labels
     )
     return replace(run, scorer=inferring) if is_needed else run
@@ -47,12 +47,12 @@ def _is_rule_set(named: dict[str, list[Rule]], scorer: Scorer) -> bool:
     return len(watched) >= FEWEST_RULES_IN_SET
 
 
-def _vocabulary(rules: Sequence[Rule], run: Run) -> frozenset[tuple[str, str]]:
-    """The labels that these rules add, and those of the series that they read."""
-    label_sets = [rule.labels for rule in rules]
+def _label_names(rules: Sequence[Rule], run: Run) -> set[str]:
+    """The names of the labels that these rules add, and of those of the series that they read."""
+    names = label_names(rules)
     if run.engine:
         history, window = run.engine.history, run.engine.window
         for selector in selectors_of(rules):
             with suppress(InputError, SourceError):  # the replay says why a rule cannot be run
-                label_sets += history.series(selector, window.start, window.end)
-    return frozenset(pair for labels in label_sets for pair in labels.items())
+                names.update(*history.series(selector, window.start, window.end))
+    return names

@@ -18,6 +18,7 @@ from alertscore.core.rules.heartbeats import is_heartbeat, stopped_heartbeats
 from alertscore.core.rules.rule import by_name
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.unjudged import Unjudged
+from alertscore.core.wording import counted, some
 from alertscore.service.progress import Progress, share_of
 from alertscore.service.replay import diagnostics
 from alertscore.service.replay.engine import Engine, FiredRule
@@ -34,7 +35,7 @@ from alertscore.service.replay.request import Pair, ReplayRequest
 from alertscore.service.replay.result import DrillSegment, Messages, Replay, RuleReplay
 from alertscore.service.replay.rule_expectations import is_live
 from alertscore.service.replay.run import Run
-from alertscore.service.scores.rule_result import INFERRED
+from alertscore.service.scores.rule_result import INFERRED, missing_ends
 from alertscore.service.scores.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -105,7 +106,12 @@ def run_replay(request: ReplayRequest, run: Run, progress: Progress = lambda _: 
     return replace(
         replay_of_set,
         has_range=run.history is not None,
-        notes=[*_notes(request, run.scorer), *unread_notes, *version_notes],
+        notes=[
+            *_notes(request, run.scorer),
+            *_notes_on_incidents(replays, window, run),
+            *unread_notes,
+            *version_notes,
+        ],
         uncaught=judge.evidence.uncaught
         if judge and judge.evidence
         else _uncaught(replays, window, run),
@@ -283,3 +289,23 @@ def _notes(request: ReplayRequest, scorer: Scorer) -> Iterator[str]:
     for name in () if request.only else scorer.config.exclude_rules:
         if request.is_edited(Pair(name, new.get(name, []), old.get(name, []))):
             yield f"{name} changed, but it is in exclude_rules, so its own alerts are not judged"
+
+
+def _notes_on_incidents(replays: Sequence[RuleReplay], window: Window, run: Run) -> list[str]:
+    """Notes on the incidents that have no end, and on those for which there are no samples."""
+    scorer = run.scorer
+    limit = scorer.settings().open_incident_limit
+    notes = missing_ends(incidents_except((), window, run), limit, window.end)
+    in_snapshots = {
+        case.incident.id
+        for replay in replays
+        if replay.candidate.on_snapshots
+        for case in replay.candidate.on_snapshots.cases
+    }
+    earlier = Window(run.range.start or 0, window.start - 1, closed=True)
+    if older := [each.name for each in incidents_except(in_snapshots, earlier, run)]:
+        notes.append(
+            f"the samples begin after {counted(len(older), 'incident')} ({some(older, 3)}), so no "
+            "rule is scored there"
+        )
+    return notes

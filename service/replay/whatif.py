@@ -51,8 +51,11 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     scorer = scorer.as_of(min(window.end, scorer.at))
     if scorer.unread_since is not None:
         window = scorer.window(window.end - window.start)
-    if known.since is not None:
-        window = Window(min(max(window.start, known.since), window.end), window.end, closed=True)
+    since = known.since
+    if since is None and scorer.infers(scorer.settings(name)):
+        since = scorer.inference.context.since
+    if since is not None:
+        window = Window(min(max(window.start, since), window.end), window.end, closed=True)
     live = scorer.inputs.alerts[name]
     expected = expectations_of(scorer, name)
     # Unlike a replay on metrics, this one knows nothing of the times that were not read.

@@ -89,7 +89,8 @@ def _prometheus(config: Config, now: Millis) -> Iterator[Checkup]:
         yield Checkup(
             "ok",
             "prometheus",
-            f"{server.name}: {len(loaded)} rules loaded, {len(firing)} alerts firing",
+            f"{server.name}: {counted(len(loaded), 'rule')} loaded, "
+            f"{counted(len(firing), 'alert')} firing",
         )
         for name, rules in loaded.items():
             problems: list[str] = []

@@ -28,6 +28,8 @@ def suggested_incidents(scorer: Scorer) -> Sequence[Suggestion]:
 def open_questions(scorer: Scorer) -> Questions:
     """Judge every rule, and gather all that there is to ask."""
     questions = _questions(scorer)
+    if questions is None and not scorer.inputs.alerts:
+        raise InputError("no alerts are stored yet; run `alertscore poll --prometheus URL`")
     if questions is None:
         raise InputError(
             "inference is off; pass --infer, or turn it on: alertscore confirm inference"

@@ -31,6 +31,7 @@ from alertscore.service.scores.rule_result import (
     assumed_ends,
     circular_notes,
     fix_first,
+    missing_ends,
 )
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.scores.timelines import Timeline, Timelines
@@ -166,6 +167,7 @@ def _notes(scorer: Scorer, scores: list[Score], window: Window, has_messages: bo
         notes.append(ESTIMATED)
     incidents = scorer.inputs.record.incidents.events
     inside = [incident for incident in incidents if window.start < incident.start <= window.end]
+    notes += missing_ends(inside, scorer.settings().open_incident_limit, scorer.at)
     return notes + assumed_ends(inside)
 
 

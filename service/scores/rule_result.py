@@ -14,7 +14,7 @@ from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.overall import worst_first
 from alertscore.core.scoring.settings import Settings
-from alertscore.core.times import Millis, format_time
+from alertscore.core.times import Millis, describe_duration, format_time
 from alertscore.core.wording import counted, some
 from alertscore.service.config import Config
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from alertscore.core.alertmanager.notifications import Notifications
 
 NO_COVERS = (
-    "has no `covers`, so it is judged against every unassigned incident, which lowers its "
+    "a rule with no `covers` is judged against every unassigned incident, which lowers its "
     "recall; turn inference on with --infer, set rules.NAME.covers, or name the responsible rules "
     "on incidents"
 )
@@ -84,6 +84,16 @@ def assumed_ends(incidents: Sequence[Incident]) -> list[str]:
         f"and the scores may be off ({some(guessed, 3)}); correct it, or merge it with the next"
     )
     return [note] if guessed else []
+
+
+def missing_ends(incidents: Sequence[Incident], limit: Millis, at: Millis) -> list[str]:
+    """A note on the incidents that were left open for longer than the limit, if there are any."""
+    names = [each.name for each in incidents if each.end is None and each.start + limit < at]
+    note = (
+        f"no end is given for {counted(len(names), 'incident')} ({some(names, 3)}), so any alert "
+        f"in the next {describe_duration(limit)} may be taken for a catch; give a rough end"
+    )
+    return [note] if names else []
 
 
 def fix_first(

@@ -12,6 +12,7 @@ from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.questions import Questions, Unanswered
 from alertscore.core.inference.roles import infer
 from alertscore.core.record.answers import said_of
+from alertscore.core.record.sightings import SENDERS
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS
 from alertscore.core.wording import counted
@@ -36,10 +37,11 @@ class SetInference(BaseInference, frozen=True, dict=True):
 
     @cached_property
     def overall_settings(self) -> Settings:
-        """Leaves out the incidents that are older than any rule."""
+        """Leaves out the incidents that are older than any rule or alert on record."""
         scope = self.scope
         settings = scope.resolved()
-        if not scope.inputs.rules:
+        # Events that the user posted or imported are taken to be the whole story.
+        if not (scope.inputs.rules or scope.inputs.rules_sent_by(SENDERS)):
             return settings
         began, incidents = self.context.since, scope.inputs.record.incidents
         under_way = incidents.ends(settings.open_incident_limit) >= began
@@ -99,6 +101,12 @@ class SetInference(BaseInference, frozen=True, dict=True):
 
     def evidence_notes(self) -> list[str]:
         scope, inputs = self.scope, self.scope.inputs
+        if inputs.alerts and not inputs.rules:
+            return [
+                "without your rules and their metrics, alertscore cannot tell which rule missed an "
+                "incident, which is dead, or which counts down to a date; pass --prometheus URL to "
+                "`serve` or `poll`"
+            ]
         loaded = [n for n in scope.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
         rules = sum(name not in inputs.rule_evidence for name in loaded)
         ended = (i for i in inputs.record.incidents.events if i.end and i.end < scope.at)

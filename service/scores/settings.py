@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.context import RuleContext
 from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
-from alertscore.core.inference.subjects import misses_subjects, vocabulary
+from alertscore.core.inference.subjects import cannot_compare_subjects
 from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.record.sightings import SENDERS
 from alertscore.core.rules.versions import KnownRule
@@ -112,8 +112,8 @@ class Scope(Struct, frozen=True, dict=True):
         inputs, config = self.inputs, self.config
         sent = inputs.rules_sent_by(SENDERS) - set(config.exclude_rules)
         unscoped = [rule for rule in sent if resolve(config, self.at, [rule]).covers is None]
-        labels = (vocabulary(inputs.alerts[rule].label_sets) for rule in sent)
-        return len(unscoped) >= FEWEST_RULES_IN_SET or misses_subjects(
+        labels = (set().union(*inputs.alerts[rule].label_sets.by_names) for rule in sent)
+        return len(unscoped) >= FEWEST_RULES_IN_SET or cannot_compare_subjects(
             inputs.record, frozenset(config.scoring.ignore_labels), labels
         )
 

@@ -119,12 +119,8 @@ def make_plan(rules: Sequence[Rule], name: str | None, options: TuneOptions, run
         notes.append(
             "the rule is judged on the incidents that it caught, or is assumed to have missed"
         )
-    elif (
-        len(named) > 1
-        and expectations.settings.covers is None
-        and expectations.record.unassigned.any()
-    ):
-        notes.append(f"{name} {NO_COVERS}")
+    elif expectations.settings.covers is None and expectations.record.unassigned.any():
+        notes.append(NO_COVERS)
     plan = Plan(
         target=target,
         options=options,

@@ -71,6 +71,10 @@ def tune_blocks(result: TuningResult) -> list[Block]:
         blocks.append(
             Text("`alertscore advise` needs no incidents, because it removes only recurring noise.")
         )
+    notes = [Text(f"Note: {note}.") for note in result.notes]
+    events = tallies[target.current].counts.events
+    if not events.tp + events.fn:  # with no incident to catch, the best is one that never fires
+        return [*blocks, *notes]
     if result.replay and advice.action == "change" and (lost := losses(result)):
         blocks.append(
             Text(
@@ -114,7 +118,7 @@ def tune_blocks(result: TuningResult) -> list[Block]:
     if result.replay and (rows := case_rows(result.replay.rules[0])):
         header = ["Incident", "Start (UTC)", "Current", "Best"]
         blocks += [Heading("In snapshots, which none of the figures include"), Table(header, rows)]
-    blocks += [Text(f"Note: {note}.") for note in result.notes]
+    blocks += notes
     if advice.action == "change" and advice.edit:
         blocks.append(Code(diff(*advice.edit), "diff"))
     elif advice.action == "change":
@@ -173,11 +177,11 @@ def _folds(result: TuningResult) -> Iterator[Block]:
     ]
     sides = ["Test from" if by_time else "Groups", "Size", "Incidents", "Positive", "Overlap"]
     yield Table(["Fold", *sides, "Chosen", "TP", "FP", "FN", name], rows)
-    mean, spread = map(f.number, result.fold_scores)
+    mean, spread = result.fold_scores
+    deviation = "" if spread is None else f", with a standard deviation of {f.number(spread)}"
     yield Text(
         "A pair of numbers gives the training part and then the test part. The size is the number "
-        f"of series times the number of steps. The mean {name} is {mean}, with a standard "
-        f"deviation of {spread}."
+        f"of series times the number of steps. The mean {name} is {f.number(mean)}{deviation}."
     )
 
 

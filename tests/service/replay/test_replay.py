@@ -194,3 +194,10 @@ def test_the_table_gives_the_values_behind_the_misses_that_it_shows(replay):
     assert re.findall(r"peaked at (\d+)", table) == ["23", "24", "25", "26", "27"]
     listed = replay([rule("x > 50")], values, outages)["R"]["incidents"]
     assert ["peaked at" in missed["reason"] for missed in listed] == [True] * 8
+
+
+def test_incidents_with_no_end_or_no_samples_are_named(replay):
+    incidents = [incident(-5000, -4900, title="Ancient"), incident(100, title="Endless")]
+    text = replay([rule("x > 80")], [10] * 3000, incidents, infer=True, format="table").out
+    assert "the samples begin after 1 incident (Ancient)" in text
+    assert "no end is given for 1 incident (Endless)" in text

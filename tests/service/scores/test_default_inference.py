@@ -102,13 +102,18 @@ def test_scores_stay_exact_where_the_rules_jobs_are_clear(run, rules, logged, mi
         ({"host": "nas"}, 0, True),
         ({"instance": "nas"}, 0, False),
         ({"host": "nas", "instance": "nas"}, 0, False),
-        ({"service": "mail"}, 1, False),  # nothing shows that it is not about vps
+        ({"kind": "mail"}, 1, False),
     ],
 )
 def test_an_alert_on_another_host_catches_nothing(run, labels, caught, inferred):
     result = run("replay", [rule("load > 80")], [incident(*OUTAGE, labels=labels)])
     assert by_rule(result)["R"]["events"]["tp"] == caught
     assert (INFERRED in result["notes"]) == inferred
+
+
+def test_a_log_of_other_hosts_is_not_all_one_rules_job(run):
+    incidents = [incident(*OUTAGE, labels={"host": "mail"})]
+    assert misses(run("replay", one_for_each(["pi"]), incidents)) == 0
 
 
 def test_one_rule_that_has_the_label_does_not_vouch_for_the_others(run):

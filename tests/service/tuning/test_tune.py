@@ -352,3 +352,14 @@ def test_sampling_a_large_rules_curves_changes_no_count(cli, write, tmp_path, mo
 def test_one_of_several_rules_is_said_to_be_judged_on_every_incident(tune):
     rules = "- {alert: R, expr: x > 60}\n- {alert: Other, expr: x < 0}\n"
     assert any("against every unassigned" in note for note in tune(rules=rules)["notes"])
+
+
+def test_with_no_incident_no_candidate_is_called_best(tune):
+    series, _ = planted()
+    text = tune((series, []), format="table", html="page.html").out
+    for shown in (text, Path("page.html").read_text()):
+        assert "Too few incidents to choose" in shown and "In sample" not in shown
+
+
+def test_a_lone_rule_that_answers_for_every_incident_is_told_so(tune):
+    assert any("judged against every unassigned incident" in note for note in tune()["notes"])
