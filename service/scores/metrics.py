@@ -62,7 +62,8 @@ def _figure(name: str) -> Callable[[Counts], float | None]:
 
 def _is_partial(scored: Score | Overall) -> int:
     counts = scored.figures.fp, scored.figures.false_pages
-    return int(any(count.value is None or count.is_partial for count in counts))
+    is_partial = any(count.value is None or count.is_partial for count in counts)
+    return int(is_partial or scored.figures.recall.is_partial)
 
 
 def _open_holes(drills: Json) -> dict[str, int]:
@@ -148,7 +149,7 @@ OVERALL_FAMILIES = (
         Family(f"average_{name}_ratio", f"The {name} across rules.", _average(name), "average")
         for name in FIGURES
     ),
-    Family("average_partial", "1 if the averages leave out unjudged alerts.", _is_partial),
+    Family("average_partial", "1 if the averages leave out unjudged events.", _is_partial),
     Family(
         "coverage_ratio",
         "The share of incidents that any alert matched.",

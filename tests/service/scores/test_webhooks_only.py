@@ -38,3 +38,15 @@ def test_rates_are_over_the_time_that_was_heard(app, cli):
     assert app.report()["R"]["false_alarms_per_week"] == pytest.approx(14)
     tried = cli("what-if", rule="R", extra_for="1m", db=app.config.db, format="json").json
     assert tried["rules"][0]["false_alarms_per_week"] == pytest.approx(14)
+
+
+def test_no_miss_is_claimed_where_none_could_be_seen(app):
+    labels = {"alertname": "Down", "instance": "nas:9100"}
+    caught = {"labels": labels, "status": "resolved", "startsAt": at(28_000), "endsAt": at(28_060)}
+    app.send("/webhooks/alertmanager", {"alerts": [caught]})
+    app.post(outage(28_000, 28_060))
+    assert app.metric("average_partial", window="7d") == 1
+    assert "recall ~1.00" in app.client.get("/?window=7d").text
+    app.patch("i25000", rules=["Down"])
+    assert app.metric("average_partial", window="7d") == 0
+    assert "recall 0.50" in app.client.get("/?window=7d").text
