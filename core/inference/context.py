@@ -70,7 +70,7 @@ class Context(Struct, frozen=True):
     ) -> "Context":
         """Work out the context from all the alerts and incidents. `rules` are the scored ones."""
         incidents = inputs.record.incidents
-        since = inputs.alerts_since(at)
+        since = inputs.alerts_since
         ends = incidents.ends(settings.open_incident_limit)
         disturbed = Spans.union(incidents.start - TIME_TOLERANCE, ends + AFTERMATH)
         quiet_share = _share_outside(disturbed, since, at)

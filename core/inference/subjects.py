@@ -1,7 +1,7 @@
 """Whether an alert and an incident are about the same thing, by values and not label names."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from alertscore.core.arrays import ints
-from alertscore.core.labels import LabelKey, Labels, comparable, label_key, names_subject, without
+from alertscore.core.labels import LabelKey, Labels, comparable, label_key, without
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import Record
 
@@ -149,25 +149,6 @@ def learn_label_map(
         for length in range(shortest, len(words) + 1):
             slots.update((name, (label, form)) for name in naming.get(words[:length], ()))
     return SubjectLabelMap(frozenset(slots), _names_with_lookalikes(naming, alerts))
-
-
-def cannot_compare_subjects(
-    record: Record, ignored: frozenset[str], by_rule: Iterable[Collection[str]]
-) -> bool:
-    """Whether an incident names its subject only with labels that some rule's alerts lack.
-
-    Matching by label names then takes any alert of that rule to be about it. `by_rule` has the
-    names of each rule's labels, and is read only if an incident names a subject.
-    """
-    logged = [
-        subject_labels
-        for names in record.incidents.label_sets.by_names
-        if (subject_labels := set(filter(names_subject, names)) - ignored)
-    ]
-    if not logged:
-        return False
-    naming_subjects = (names for names in by_rule if any(map(names_subject, names)))
-    return any(each.isdisjoint(names) for names in naming_subjects for each in logged)
 
 
 def _names_with_lookalikes(

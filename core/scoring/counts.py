@@ -269,9 +269,9 @@ def _quiet_unseen(judgement: Judgement, start: Millis, end: Millis) -> Millis:
     That is while it was not loaded or not read, and with inference, before the alerts on record
     begin.
     """
-    absences, unread = list(judgement.settings.absences), judgement.settings.unread
+    absences, unread = judgement.settings.absences, judgement.settings.unread
     if judgement.attribution and judgement.attribution.known_since > start:
-        absences.append((start, judgement.attribution.known_since))
+        unread += ((start, judgement.attribution.known_since),)
     if not (absences or unread):
         return 0
     restored = ints([restored or end for _, restored in absences])

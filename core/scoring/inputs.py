@@ -1,23 +1,22 @@
 """Everything that scores are computed from, at one moment."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 
-import numpy as np
 from msgspec import Struct, field
 
 from alertscore.core.labels import label_key
 from alertscore.core.record.answers import Answers
 from alertscore.core.record.events import Alert, Event, Incident, Maintenance
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
-from alertscore.core.record.sightings import GRAFANA, SENDERS
+from alertscore.core.record.sightings import GRAFANA
 from alertscore.core.record.updates import Reported, fold, merged
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.unread import TimesRead, Unread
-from alertscore.core.times import DAY, Millis
+from alertscore.core.times import Millis
 
 
 class ScoringInputs(Struct, frozen=True, dict=True):
@@ -36,7 +35,8 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     paging: Paging = field(default_factory=Paging)
     is_reading_history: bool = False  # a server's past alerts have only partly arrived
     read: TimesRead = TimesRead()
-    sources: dict[str, str] = {}  # by rule: where its latest alert came from
+    senders: dict[str, str | None] = {}  # by rule; None if the user posted or imported its alerts
+    first_heard: Millis = 0  # when a sender first delivered an alert
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":
@@ -57,40 +57,39 @@ class ScoringInputs(Struct, frozen=True, dict=True):
         tables = {rule: AlertTable.of(rule, listed) for rule, listed in alerts.items()}
         return cls(tables, record_of(events), {known_rule.rule: known_rule for known_rule in rules})
 
-    def alerts_since(self, at: Millis) -> Millis:
+    @property
+    def sent_rules(self) -> list[str]:
+        """The rules whose alerts Prometheus, Alertmanager or Grafana sent."""
+        return [rule for rule, sender in self.senders.items() if sender]
+
+    @property
+    def alerts_since(self) -> Millis:
         """When the alerts on record begin: the first alert, or the first time a rule was seen."""
-        sent = self.rules_sent_by(SENDERS)
         loaded = [rule.since for rule in self.rules.values() if rule.since is not None]
-        fired = [
-            _first_heard(table, at) if rule in sent else int(table.start[0])
-            for rule, table in self.alerts.items()
-            if len(table)
-        ]
+        fired = [self._known_since(rule) for rule, table in self.alerts.items() if len(table)]
         return min(loaded + fired, default=0)
+
+    def _known_since(self, rule: str) -> Millis:
+        """The time from which a rule's alerts show that alerts were being recorded.
+
+        A sender begins with all that is still firing, such as a heartbeat that is weeks old.
+        """
+        alerts = self.alerts[rule]
+        heard = self.first_heard if self.senders.get(rule) else 0
+        if heard <= alerts.start[0]:
+            return int(alerts.start[0])
+        return int(alerts.start[alerts.end < heard].min(initial=heard))
 
     @cached_property
     def unread(self) -> Unread:
-        is_grafanas = dict.fromkeys(self.rules_sent_by([GRAFANA]) - self.rules.keys(), True)
+        unknown = self.senders.keys() - self.rules.keys()
+        is_grafanas = {rule: True for rule in unknown if self.senders[rule] == GRAFANA}
         is_grafanas |= {name: rule.is_grafanas for name, rule in self.rules.items() if rule.loaded}
         return Unread.of(self.read, is_grafanas, self.alerts)
-
-    def rules_sent_by(self, senders: Collection[str]) -> set[str]:
-        """The rules whose latest alert came from one of these."""
-        sent = (rule for rule, source in self.sources.items() if source in senders)
-        return {rule for rule in sent if len(self.alerts_of(rule))}
 
     def alerts_of(self, rule: str) -> AlertTable:
         """A rule's alerts; an empty table if it has none."""
         return self.alerts[rule] if rule in self.alerts else AlertTable.of(rule)
-
-
-def _first_heard(alerts: AlertTable, at: Millis) -> Millis:
-    """About when a sender first reported one of these alerts.
-
-    It reports what is still firing, such as a heartbeat that began weeks before it was connected.
-    So of a long alert, only the last day is known to have been heard.
-    """
-    return int(np.maximum(alerts.start, np.minimum(alerts.end, at) - DAY).min())
 
 
 def record_of(events: list[Event]) -> Record:

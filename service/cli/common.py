@@ -54,8 +54,8 @@ Inferring = Annotated[
     bool | None,
     Option(
         "--infer/--no-infer",
-        help="Infer which rule should catch which incident. By default it is on for a whole "
-        "rule set, and where incidents have a label such as host that alerts lack.",
+        help="Infer which rule should catch which incident. On by default for five or more "
+        "rules, for advise and --no-regressions, and once rules have been read from a server.",
         show_default=False,
     ),
 ]

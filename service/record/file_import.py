@@ -220,10 +220,10 @@ def _put_rules(tx: Transaction, imported: list[KnownRule], overwrite: bool) -> N
     rules.remember(tx, (combined(stored[r.rule], r) if r.rule in stored else r for r in imported))
 
 
-def _require_reading(entry: CheckpointReport) -> None:
-    """Refuse a damaged record of how far a server was read, since every score depends on it."""
+def _require_form(entry: CheckpointReport, form: type) -> None:
+    """Refuse a damaged record of when alerts were read, since every score depends on it."""
     try:
-        msgspec.convert(entry.value, checkpoints.ReadingProgress)
+        msgspec.convert(entry.value, form)
     except msgspec.ValidationError:
         name = quoted(entry.name)
         raise InputError(f"the checkpoint {name} is damaged; remove the entry") from None
@@ -233,7 +233,9 @@ def _put_state(tx: Transaction, entry: Entry) -> None:
     """Store a checkpoint, evidence or an answer, without undoing what the store has learned."""
     if isinstance(entry, CheckpointReport):
         if entry.name.startswith(checkpoints.READINGS):
-            _require_reading(entry)
+            _require_form(entry, checkpoints.ReadingProgress)
+        elif entry.name == checkpoints.FIRST_HEARD:
+            _require_form(entry, checkpoints.FirstHeard)
         if not checkpoints.read(tx.connection, entry.name):
             checkpoints.put(tx, entry.name, entry.value)
     elif isinstance(entry, EvidenceReport):

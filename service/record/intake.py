@@ -8,14 +8,14 @@ from msgspec import Struct
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import Labels, without
 from alertscore.core.record.events import identity
-from alertscore.core.record.sightings import Sighting
+from alertscore.core.record.sightings import SENDERS, Sighting
 from alertscore.core.record.updates import from_source
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
 from alertscore.service.formats.events.reports import IncidentReport, check_span, new_event
 from alertscore.service.formats.fields import MAX_LABELS, MAX_NAME, MAX_TEXT, cut, fitted
 from alertscore.service.record.monitor_outages import Transition, transition
-from alertscore.service.store import event_rows, mishaps, rules, sightings
+from alertscore.service.store import checkpoints, event_rows, mishaps, rules, sightings
 from alertscore.service.store.database import Database, Transaction
 from alertscore.service.store.mishaps import Mishap
 
@@ -76,6 +76,8 @@ def put(
     """As `store`, within a transaction."""
     results = []
     refused = sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings))
+    if any(source in SENDERS and intake.sightings for source, intake in intakes):
+        checkpoints.note_heard(tx, now)
     for source, intake in intakes:
         save(tx, intake.incidents, source, polled=False)
         for change in intake.transitions:

@@ -13,7 +13,7 @@ from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.service.formats.rules.values_files import read_values_file
 from alertscore.service.formats.text import Document
 from alertscore.service.progress import Progress
-from alertscore.service.replay.default_inference import inferring_if_needed
+from alertscore.service.replay.default_matching import with_default_matching
 from alertscore.service.replay.open_run import RunOptions, open_run
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
@@ -61,8 +61,7 @@ def replay_files(request: FileReplayRequest, options: RunOptions, progress: Prog
             misses_shown=request.misses_shown,
             explain=bool(request.only or request.chart or not is_gate),
         )
-        run = inferring_if_needed(run, [*old.rules, *new.rules], request.only)
-        return run_replay(asked, run, progress)
+        return run_replay(asked, with_default_matching(run, asked), progress)
 
 
 def _baseline(request: FileReplayRequest, has_server: bool) -> Sequence[Path] | None:

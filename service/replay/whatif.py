@@ -51,16 +51,15 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     scorer = scorer.as_of(min(window.end, scorer.at))
     if scorer.unread_since is not None:
         window = scorer.window(window.end - window.start)
-    since = known.since
-    if since is None and scorer.infers(scorer.settings(name)):
-        since = scorer.inference.context.since
-    if since is not None:
-        window = Window(min(max(window.start, since), window.end), window.end, closed=True)
+    if known.since is not None:
+        window = Window(min(max(window.start, known.since), window.end), window.end, closed=True)
     live = scorer.inputs.alerts[name]
     expected = expectations_of(scorer, name)
     # Unlike a replay on metrics, this one knows nothing of the times that were not read.
-    settings = replace(expected.settings, unread=scorer.inputs.unread.of_rule(name))
-    expected = replace(expected, settings=settings)
+    unread = scorer.inputs.unread.of_rule(name)
+    if expected.linker.infers:
+        unread = ((0, scorer.inputs.alerts_since), *unread)
+    expected = replace(expected, settings=replace(expected.settings, unread=unread))
     if not known.current:
         expected = expected.settled_by(expected.judge(live, window))
 

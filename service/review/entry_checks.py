@@ -129,7 +129,7 @@ class EntryChecks:
         is_known = inputs.rules and all(rule.since for rule in inputs.rules.values())
         if not is_known or inputs.is_reading_history or self._further_rules:
             return 0
-        return inputs.alerts_since(self._scorer.at)
+        return inputs.alerts_since
 
     @cached_property
     def _carried(self) -> frozenset[tuple[str, str]]:

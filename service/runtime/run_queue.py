@@ -13,7 +13,7 @@ from alertscore.service.errors import NotFoundError, SourceError, StoreError
 from alertscore.service.formats.fields import checked
 from alertscore.service.formats.text import Json
 from alertscore.service.progress import Progress
-from alertscore.service.replay.default_inference import inferring_if_needed
+from alertscore.service.replay.default_matching import with_default_matching
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.replay_json import replay_json
 from alertscore.service.replay.replay_text import replay_summary
@@ -88,8 +88,7 @@ def _perform(kind: str, data: Json, run: Run, progress: Progress) -> Json:
     posted = parse_request(kind, data, run.scorer.config.times(run.scorer.at))
     request, run = posted.request(), replace(run, range=posted.range)
     if isinstance(request, ReplayRequest):
-        run = inferring_if_needed(run, [*(request.baseline or []), *request.rules], request.only)
-        replay = run_replay(request, run, progress)
+        replay = run_replay(request, with_default_matching(run, request), progress)
         result, (ok, text) = replay_json(replay), replay_summary(replay)
     else:
         tuning = run_tuning(request, run, progress)

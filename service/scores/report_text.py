@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from alertscore.core.record.events import Incident
 from alertscore.core.scoring.counts import Score
-from alertscore.core.scoring.figures import wilson
+from alertscore.core.scoring.figures import Figure, wilson
 from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.overall import FIGURES, Overall, noise_makers
 from alertscore.core.times import format_time, seconds
@@ -141,8 +141,9 @@ def _inferred_blocks(report: Report) -> Iterator[Block]:
 def _overall(overall: Overall, inferred: bool) -> Iterator[Block]:
     micro = overall.micro
     if overall.coverage is not None and not inferred:
+        coverage = f.amount(Figure(overall.coverage, overall.may_have_caught_more), 2)
         yield Text(
-            f"Coverage {f.number(overall.coverage)}: some alert matched "
+            f"Coverage {coverage}: some alert matched "
             f"{overall.matched} of {counted(overall.incidents, 'incident')}."
         )
     if micro.tp + micro.fp + micro.fn:
@@ -211,6 +212,7 @@ def _overall_json(overall: Overall, uncaught: Sequence[Incident]) -> Json:
             "matched": overall.matched,
             "incidents": overall.incidents,
             "ratio": overall.coverage,
+            "partial": overall.may_have_caught_more,
             "interval": wilson(overall.matched, overall.incidents),
             "uncaught": [incident.id for incident in uncaught],
         },

@@ -12,7 +12,6 @@ from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.questions import Questions, Unanswered
 from alertscore.core.inference.roles import infer
 from alertscore.core.record.answers import said_of
-from alertscore.core.record.sightings import SENDERS
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS
 from alertscore.core.wording import counted
@@ -41,7 +40,7 @@ class SetInference(BaseInference, frozen=True, dict=True):
         scope = self.scope
         settings = scope.resolved()
         # Events that the user posted or imported are taken to be the whole story.
-        if not (scope.inputs.rules or scope.inputs.rules_sent_by(SENDERS)):
+        if not (scope.inputs.rules or scope.inputs.sent_rules):
             return settings
         began, incidents = self.context.since, scope.inputs.record.incidents
         under_way = incidents.ends(settings.open_incident_limit) >= began

@@ -9,9 +9,7 @@ from msgspec.structs import replace
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.context import RuleContext
 from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
-from alertscore.core.inference.subjects import cannot_compare_subjects
 from alertscore.core.record.answers import INFERENCE, said
-from alertscore.core.record.sightings import SENDERS
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
@@ -101,21 +99,17 @@ class Scope(Struct, frozen=True, dict=True):
         for choice in (said(self.inputs.answers.get("", {}), INFERENCE), self.infers_by_default):
             if choice is not None:
                 return choice
-        return bool(self.inputs.rules) or self._sent_alerts_need_inference
+        return bool(self.inputs.rules) or self._is_sent_a_rule_set
 
     @cached_property
-    def _sent_alerts_need_inference(self) -> bool:
-        """Whether alerts that a monitoring system sent cannot be scored rightly without it.
+    def _is_sent_a_rule_set(self) -> bool:
+        """Whether senders report on many rules that have no `covers`.
 
         Events that the user posted or imported are scored as they were labelled.
         """
-        inputs, config = self.inputs, self.config
-        sent = inputs.rules_sent_by(SENDERS) - set(config.exclude_rules)
-        unscoped = [rule for rule in sent if resolve(config, self.at, [rule]).covers is None]
-        labels = (set().union(*inputs.alerts[rule].label_sets.by_names) for rule in sent)
-        return len(unscoped) >= FEWEST_RULES_IN_SET or cannot_compare_subjects(
-            inputs.record, frozenset(config.scoring.ignore_labels), labels
-        )
+        sent = set(self.inputs.sent_rules) - set(self.config.exclude_rules)
+        unscoped = [rule for rule in sent if resolve(self.config, self.at, [rule]).covers is None]
+        return len(unscoped) >= FEWEST_RULES_IN_SET
 
     def rule_context(self, rule: str) -> RuleContext:
         """What inference knows of a rule, besides its alerts."""

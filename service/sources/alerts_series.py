@@ -15,7 +15,7 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.unread import LONGEST_READING_LAG
 from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 from alertscore.service.config import Config
-from alertscore.service.errors import SourceError, UnreachableError
+from alertscore.service.errors import SourceError
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.record import intake
@@ -68,27 +68,28 @@ def _expired_since(
 ) -> tuple[Millis, Millis] | None:
     """The time since the last reading whose samples the server has deleted, if there is any.
 
-    A server that was merely down still has earlier samples, and then nothing did fire.
+    A server that was merely down still has earlier samples, and then nothing did fire. `ALERTS`
+    cannot show that alone, since it has no samples while nothing fires.
     """
     if now <= last_read + LONGEST_READING_LAG:
         return None
-    extent = _history_in(server, Grid.within(last_read - WEEK, now, MINUTE))
+    grid = Grid.within(last_read - WEEK, now, MINUTE)
+    if server.series_extent("up", grid):
+        extent = server.extent(["ALERTS"], grid)
+    else:
+        extent = _extent_of_pushed(server, grid, last_read)
     oldest = (extent.first - 1) * MINUTE if extent else last_read
     return (last_read, oldest) if oldest > last_read else None
 
 
-def _history_in(server: PrometheusHistory, grid: Grid) -> Grid | None:
-    """The part of a grid in which the server has samples. None if it has none, or does not say.
-
-    `ALERTS` alone cannot show that, since it has no samples while nothing fires.
-    """
-    if server.series_extent("up", grid):
-        return server.extent(["ALERTS"], grid)
+def _extent_of_pushed(server: PrometheusHistory, grid: Grid, last_read: Millis) -> Grid | None:
+    """The part of a grid in which a server without `up` has any samples, or None if unknown."""
     try:
-        return server.series_extent(_ANY_SERIES, grid)  # all of its samples are pushed
-    except UnreachableError:
-        raise
-    except SourceError:  # too large a query, which must not stop the reading
+        if server.instant(f"count({_ANY_SERIES})", last_read):  # which spares the search
+            return grid
+        return server.series_extent(_ANY_SERIES, grid)
+    except SourceError as error:  # these queries may be too large, which must not stop the reading
+        log.warning(f"cannot tell whether samples expired since the last poll: {error}")
         return None
 
 

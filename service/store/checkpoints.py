@@ -19,6 +19,7 @@ from alertscore.service.store.schema import checkpoints
 
 UNDO = "undo "  # followed by an edit's number. These are not exported
 READING_HISTORY = "reading history"  # the servers whose first reading is not done
+FIRST_HEARD = "first heard"
 # How far a server's alerts have been read. Each has at least the fields of `ReadingProgress`.
 PROMETHEUS_READING = f"{ALERTS_SERIES} "  # followed by the server's name
 GRAFANA_READING = "grafana-history"
@@ -31,6 +32,10 @@ class ReadingProgress(msgspec.Struct, frozen=True):
     until: Millis
     since: Millis = msgspec.field(default=0, name="from")
     expired: Stretches = ()  # the server had deleted these times before they were read
+
+
+class FirstHeard(msgspec.Struct, frozen=True):
+    at: Millis
 
 
 def get(db: Database, name: str) -> Any:
@@ -62,6 +67,18 @@ def put_reading(tx: Transaction, name: str, state: dict[str, Any]) -> None:
     if not before or before["until"] // _ANNOUNCED_EVERY != state["until"] // _ANNOUNCED_EVERY:
         tx.announce()
     put(tx, name, state)
+
+
+def note_heard(tx: Transaction, now: Millis) -> None:
+    """Store that a sender delivered an alert now, unless one did before."""
+    if not first_heard(tx.connection):
+        put(tx, FIRST_HEARD, {"at": now})
+
+
+def first_heard(connection: sa.Connection) -> Millis:
+    """When a sender first delivered an alert, or 0 if that is not known."""
+    state = read(connection, FIRST_HEARD)
+    return msgspec.convert(state, FirstHeard).at if state else 0
 
 
 def times_read(connection: sa.Connection) -> TimesRead:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Event
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
+from alertscore.core.record.sightings import SENDERS
 from alertscore.core.scoring.inputs import ScoringInputs, record_of
 from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
 from alertscore.service.store import answers, checkpoints, event_rows, evidence, rules
@@ -29,6 +30,9 @@ _ALERTS = sa.select(
     _column.end,
     _column.verdict,
     _column.deleted,
+)
+_SENDERS = sa.select(_column.rule, _column.source).where(
+    is_among(_column.id, "values"), _column.source.in_(SENDERS)
 )
 _COUNTERS = sa.select(counters.c.revision, counters.c.generation)
 # Hides the column from the planner, which would otherwise prefer its index to the revision's.
@@ -96,7 +100,8 @@ class Mirror:
             evidence.paging(connection, self._revision) or old.paging,
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
             checkpoints.times_read(connection),
-            old.sources | _latest_sources(connection, tables.values()),
+            old.senders | _senders(connection, tables),
+            checkpoints.first_heard(connection),
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
@@ -146,8 +151,8 @@ class Mirror:
         return self._labels[text]
 
 
-def _latest_sources(connection: sa.Connection, tables: Iterable[AlertTable]) -> dict[str, str]:
-    """Where each of these rules' latest alert came from."""
-    ids = [f"{table.ids[-1]:016x}" for table in tables if len(table)]
-    query = sa.select(_column.rule, _column.source).where(is_among(_column.id, "values"))
-    return {row.rule: row.source for row in connection.execute(query, {"values": ids})}
+def _senders(connection: sa.Connection, tables: dict[str, AlertTable]) -> dict[str, str | None]:
+    """The sender of each rule's alerts, if any. Asking for its first and last spares a scan."""
+    ids = [f"{table.ids[row]:016x}" for table in tables.values() if len(table) for row in (0, -1)]
+    rows = connection.execute(_SENDERS, {"values": ids})
+    return dict.fromkeys(tables) | {row.rule: row.source for row in rows}

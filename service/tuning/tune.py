@@ -23,7 +23,7 @@ from alertscore.service.formats.rules.rule_comments import change_comment
 from alertscore.service.formats.rules.rule_edits import Rewrite, rewrite
 from alertscore.service.formats.rules.rule_files import RuleEntry
 from alertscore.service.progress import Progress, share_of
-from alertscore.service.replay.default_inference import inferring_if_needed
+from alertscore.service.replay.default_matching import with_default_matching
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
@@ -64,7 +64,7 @@ class SweepResult(Struct, frozen=True):
 def run_tuning(
     request: TuningRequest, run: Run, progress: Progress = lambda _: None
 ) -> TuningResult:
-    run = inferring_if_needed(run, request.rules, [request.rule] if request.rule else [])
+    run = with_default_matching(run, ReplayRequest(rules=request.rules))
     engine, objective = run.require_engine("tuning"), request.options.objective
     plan = make_plan(request.rules, request.rule, request.options, run)
     fetched = fetch(plan, engine, share_of(progress, 0, 1, _FETCHING))
@@ -174,7 +174,8 @@ def _equal_candidates_note(swept: SweepResult) -> str | None:
     """Say how many candidates score exactly as the best does. `choose` also counts near ties."""
     best, tallies = swept.best, swept.tallies
     equal = [edit for edit, tally in tallies.items() if (tally.sums == tallies[best].sums).all()]
-    if len(equal) == 1:
+    events = tallies[best].counts.events
+    if len(equal) == 1 or not events.tp + events.fn:  # with no incident, none is shown
         return None
     shape = best.limit.shape if best.limit else ""
     values = [edit.limit.value for edit in equal if edit.limit and edit.limit.shape == shape]

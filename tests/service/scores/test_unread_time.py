@@ -92,8 +92,9 @@ def test_later_alerts_from_another_source_show_that_it_took_over(app):
 
 
 @pytest.mark.parametrize("value", ["[1]", '{"until": "noon"}'])
-def test_an_import_refuses_a_reading_with_no_time(cli, write, value):
-    entry = {"type": "checkpoint", "name": "alerts-series server", "value": value}
+@pytest.mark.parametrize("name", ["alerts-series server", checkpoints.FIRST_HEARD])
+def test_an_import_refuses_a_reading_with_no_time(cli, write, name, value):
+    entry = {"type": "checkpoint", "name": name, "value": value}
     assert "is damaged" in cli("import", write("e.json", [entry]), status=2).err
 
 
@@ -198,13 +199,16 @@ def test_a_quiet_week_of_a_server_without_up_is_not_taken_for_expired(app):
     assert app.service.scoreboard.inputs().unread.of_any == ()
 
 
-def test_a_server_that_refuses_the_search_for_its_samples_is_still_read(tmp_path, cli, monkeypatch):
-    series = {f'temp{{n="{n}"}}': samples([40] * 3 * DAY_) for n in range(3)}
+def test_a_server_that_refuses_the_search_for_its_samples_is_still_read(
+    tmp_path, cli, monkeypatch, caplog
+):
+    series = {f'temp{{n="{n}"}}': samples([40] * DAY_, start=2 * DAY_) for n in range(3)}
     flags = ["--query.max-samples=500"]
     with servers.prometheus(tmp_path / "p", series, flags=flags) as server:
         for minute in (DAY_, 3 * DAY_):
             monkeypatch.setattr(clock, "now", lambda minute=minute: T0 + minute * MINUTE)
             cli("poll", prometheus=server.url)
+    assert "cannot tell whether samples expired" in caplog.text
     assert "last read" not in cli("report").out
 
 

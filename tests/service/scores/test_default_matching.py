@@ -1,4 +1,4 @@
-"""Inference is on by default where matching by labels and times alone would be wrong."""
+"""By default, a rule is not blamed for other rules' incidents or credited with other hosts'."""
 
 import pytest
 
@@ -96,30 +96,37 @@ def test_scores_stay_exact_where_the_rules_jobs_are_clear(run, rules, logged, mi
     assert misses(result) == missed and INFERRED not in result["notes"]
 
 
+def test_a_gate_on_recall_does_not_get_inferred_recall(run):
+    result = run("replay", one_for_each(HOSTS), [incident(*OUTAGE)], "--min-recall=0")
+    assert misses(result) == 4
+
+
 @pytest.mark.parametrize(
-    ("labels", "caught", "inferred"),
+    ("labels", "flags", "expected"),
     [
-        ({"host": "nas"}, 0, True),
-        ({"instance": "nas"}, 0, False),
-        ({"host": "nas", "instance": "nas"}, 0, False),
-        ({"kind": "mail"}, 1, False),
+        ({"instance": "nas"}, [], (0, 2, 1)),
+        ({"host": "nas"}, [], (0, 2, 1)),
+        ({"host": "nas"}, ["--rule=R"], (0, 2, 1)),
+        ({"host": "vps"}, [], (1, 1, 0)),
+        ({"host": "nas, vps"}, [], (1, 1, 0)),
+        ({"host": "all"}, [], (1, 1, 0)),
+        ({"host": "nas"}, ["--no-infer"], (1, 1, 0)),
+        ({"service": "mail"}, [], (1, 1, 0)),  # nothing shows that it is not about vps
     ],
 )
-def test_an_alert_on_another_host_catches_nothing(run, labels, caught, inferred):
-    result = run("replay", [rule("load > 80")], [incident(*OUTAGE, labels=labels)])
-    assert by_rule(result)["R"]["events"]["tp"] == caught
-    assert (INFERRED in result["notes"]) == inferred
-
-
-def test_a_log_of_other_hosts_is_not_all_one_rules_job(run):
-    incidents = [incident(*OUTAGE, labels={"host": "mail"})]
-    assert misses(run("replay", one_for_each(["pi"]), incidents)) == 0
-
-
-def test_one_rule_that_has_the_label_does_not_vouch_for_the_others(run):
+def test_an_alert_on_another_host_catches_nothing(run, labels, flags, expected):
     rules = [rule("load > 80"), rule("ups > 80", "Ups")]
-    result = run("replay", rules, [incident(*OUTAGE, labels={"host": "nas"})])
-    assert by_rule(result)["R"]["events"]["tp"] == 0
+    result = run("replay", rules, [incident(*OUTAGE, labels=labels)], *flags)
+    assert cells(by_rule(result)["R"]) == expected and INFERRED not in result["notes"]
+
+
+def test_a_host_that_no_series_has_is_another_host_too(run):
+    incidents = [
+        incident(*OUTAGE, labels={"host": "mail"}),
+        incident(500, 560, labels={"host": "nas"}),
+    ]
+    assert cells(by_rule(run("replay", [rule("load > 80")], incidents))["R"]) == (1, 1, 1)
+    assert cells(run("tune", [rule("load > 80")], incidents)["current"]) == (1, 1, 1)
 
 
 def send(app, name, host, start, end):
@@ -140,6 +147,8 @@ def test_webhooks_from_a_rule_set_turn_it_on(make_app, db_url, cli):
     assert app.metric("confusion_events", rule="pi", window="7d", cell="fn") == 1
     send(app, HOSTS[4], "nas", 400, 460)
     assert misses_of(app) == 0
+    app.post(alert(900, 905, HOSTS[4]))
+    assert misses_of(app) == 0
 
     cli("export", "export.jsonl", db=db_url)
     cli("import", "export.jsonl", db="restored.db")
@@ -158,15 +167,6 @@ def test_a_running_service_decides_as_a_restarted_one(make_app):
     app.client.delete(f"/api/v1/events/{event['id']}")
     for service in (app, make_app()):
         assert service.metric("confusion_events", rule="pi", window="7d", cell="fn") == 1
-
-
-def test_a_webhook_from_another_host_catches_nothing(make_app):
-    app = make_app()
-    send(app, "R", "nas", 100, 105)
-    send(app, "R", "vps", 610, 615)
-    app.post(incident(600, 660, labels={"host": "nas"}))
-    assert app.report()["R"]["events"]["tp"] == 0
-    assert app.report(infer=False)["R"]["events"]["tp"] == 1
 
 
 def test_posted_events_are_scored_as_labelled_and_so_is_a_replay_beside_them(
