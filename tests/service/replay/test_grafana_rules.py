@@ -303,7 +303,7 @@ def test_reading_one_program_says_nothing_of_the_others_rules(
 
         text = " ".join(cli("report").out.split())
         assert f"the alerts of {lost} were not read from" in text
-        assert "caught at least 0 of 1 incident" in text and "a gap" not in text
+        assert "caught at least 0 of 1 incident" in text and "no catch is known" in text
         entries = by_rule(cli("report", "--no-infer", format="json").json)
         misses = {name: entry["events"]["fn"] for name, entry in entries.items()}
         assert misses == {"Busy": 1, "Hot": 1} | {lost: 0}

@@ -38,7 +38,7 @@ def server(tmp_path_factory):
     }
     series['load{instance="vps:9100"}'] = samples(hot((2010, 2015)))
     series['load{instance="nas:9100"}'] = samples(hot((500, 505)))
-    series['ups{host="ups"}'] = samples(hot())
+    series['ups{host="ups",instance="pi:9199"}'] = samples(hot())
     folder, loaded = tmp_path_factory.mktemp("prometheus"), rule_file(*one_for_each(HOSTS))
     with servers.prometheus(folder, series, rules=loaded) as server:
         yield server
@@ -125,8 +125,15 @@ def test_a_host_that_no_series_has_is_another_host_too(run):
         incident(*OUTAGE, labels={"host": "mail"}),
         incident(500, 560, labels={"host": "nas"}),
     ]
-    assert cells(by_rule(run("replay", [rule("load > 80")], incidents))["R"]) == (1, 1, 1)
+    entry = by_rule(run("replay", [rule("load > 80")], incidents))["R"]
+    assert cells(entry) == (1, 1, 1)
+    assert [each["labels"]["instance"] for each in entry["incidents"]] == ["nas", "mail"]
     assert cells(run("tune", [rule("load > 80")], incidents)["current"]) == (1, 1, 1)
+
+
+def test_incidents_stay_as_they_are_where_the_series_have_their_label(run):
+    result = run("replay", [rule("ups > 80")], [incident(*OUTAGE, labels={"host": "nas"})])
+    assert by_rule(result)["R"]["incidents"][0]["labels"] == {"host": "nas"}
 
 
 def send(app, name, host, start, end):
