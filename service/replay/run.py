@@ -33,7 +33,7 @@ class Run(Struct, frozen=True, dict=True):
     scorer: Scorer  # the incidents, the routes, and whether to infer
     history: History | None = None  # unbroken, and so fit for rates: a server's, or a file's
     snapshots: "SnapshotHistory | None" = None
-    # Live scores were made of these incidents, and the run must infer only if those did.
+    # These incidents also have live scores, so the run matches alerts to them as those do.
     follows_live_scores: bool = False
     range: Range = field(default_factory=Range)
     old_routing: Routing | None = None  # the baseline's routes, if those differ too

@@ -80,9 +80,8 @@ class Scope(Struct, frozen=True, dict=True):
         """The settings for judging a rule's stored alerts, or with no rule those of all rules."""
         unread = self.inputs.unread
         if rule is None:
-            return replace(
-                resolve(self.config, self.at), unread=unread.of_all, partly_unread=unread.of_any
-            )
+            settings = resolve(self.config, self.at)
+            return replace(settings, unread=unread.of_all, partly_unread=unread.of_any)
         return replace(resolve(self.config, self.at, [rule], known), unread=unread.of_rule(rule))
 
     def infers(self, settings: Settings | None = None) -> bool:
