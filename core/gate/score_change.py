@@ -42,7 +42,7 @@ def score_change(old: Judgement, new: Judgement, window: Window, same_catches: b
 
     blocks = [_cells(old, part) + _cells(new, part) for part in bootstrap.time_blocks(window)]
     interval = bootstrap.interval(blocks, _f1_change)
-    has_enough_incidents = after.tp + after.fn >= bootstrap.MIN_INCIDENTS
+    has_enough_incidents = after.incidents >= bootstrap.MIN_INCIDENTS
     conclusion: Conclusion = "too little evidence"
     if same_catches and not removed and not added and before == after:
         conclusion = "same"

@@ -180,9 +180,7 @@ def _blind(facts: _Facts) -> Finding | None:
     if events.fn < max(heuristics.FEWEST_MISSES, events.tp):
         return None
     of_them = f", {assumed} of them by inference" if assumed else ""
-    return facts.fault(
-        "blind", f"It missed {events.fn} of {events.tp + events.fn} incidents{of_them}."
-    )
+    return facts.fault("blind", f"It missed {events.fn} of {events.incidents} incidents{of_them}.")
 
 
 _TABLE: Sequence[Callable[[_Facts], Finding | None]] = (
@@ -246,8 +244,8 @@ def _without_fault(facts: _Facts) -> Finding:
         return Finding("too little evidence", summary, "Label its alerts as real or noise.")
 
     parts = []
-    if events.tp + events.fn:
-        parts.append(f"caught {events.tp} of {events.tp + events.fn}")
+    if events.incidents:
+        parts.append(f"caught {events.tp} of {events.incidents}")
     if side_effects := outcomes[AlertOutcome.COLLATERAL]:
         parts.append(f"side effects of incidents: {side_effects}")
     if questions := score.unreviewed + score.pending:
@@ -269,7 +267,7 @@ def _by_counts_alone(score: Score) -> Finding:
     if not events.sees_misses:
         summary = "No incident is recorded, so misses cannot be counted."
         return Finding("too little evidence", summary, "Record incidents, or connect a monitor.")
-    summary = f"Caught {events.tp} of {events.tp + events.fn}; false alarms: {events.fp}."
+    summary = f"Caught {events.tp} of {events.incidents}; false alarms: {events.fp}."
     if events.tp < heuristics.FEWEST_FOR_PATTERN:
         return Finding("too little evidence", summary, "Wait, or try a longer window.")
     return Finding("healthy", summary, "Leave it alone.")

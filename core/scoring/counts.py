@@ -148,7 +148,7 @@ class Score(Counts, frozen=True):
 
     @property
     def little_evidence(self) -> bool:
-        return self.events.tp + self.events.fn < ENOUGH_INCIDENTS
+        return self.events.incidents < ENOUGH_INCIDENTS
 
 
 def alerts_by_outcome(judgement: Judgement, window: Window) -> tuple[int, ...]:

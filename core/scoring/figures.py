@@ -86,12 +86,17 @@ class EventMatrix(Struct, frozen=True):
     sees_misses: bool = True
 
     @property
+    def incidents(self) -> int:
+        """How many incidents were caught or missed."""
+        return self.tp + self.fn
+
+    @property
     def precision(self) -> float | None:
         return ratio(self.tp, self.tp + self.fp)
 
     @property
     def recall(self) -> float | None:
-        return ratio(self.tp, self.tp + self.fn) if self.sees_misses else None
+        return ratio(self.tp, self.incidents) if self.sees_misses else None
 
     @property
     def f1(self) -> float | None:
@@ -103,7 +108,7 @@ class EventMatrix(Struct, frozen=True):
 
     @property
     def recall_interval(self) -> Interval | None:
-        return wilson(self.tp, self.tp + self.fn) if self.sees_misses else None
+        return wilson(self.tp, self.incidents) if self.sees_misses else None
 
 
 class Figure(Struct, frozen=True):

@@ -74,8 +74,8 @@ def before_and_since(before: Score, since: Score) -> str:
         text = counted(score.alerts, "alert") if score.alerts else "no alert"
         if false_alarms:
             text += f", {false_alarms} of them false"
-        if events.tp + events.fn:
-            text += f", {events.tp} of {counted(events.tp + events.fn, 'incident')} caught"
+        if events.incidents:
+            text += f", {events.tp} of {counted(events.incidents, 'incident')} caught"
         return text
 
     return (

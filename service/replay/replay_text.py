@@ -218,9 +218,7 @@ def conclusion_of(change: RuleChange) -> str:
     scores, listing = change.scores, change.after.in_range
     assert scores and listing
     events = count(listing.judgement, listing.window).events
-    return conclusion(
-        scores.conclusion, scores.f1_change, scores.f1_interval, events.tp + events.fn
-    )
+    return conclusion(scores.conclusion, scores.f1_change, scores.f1_interval, events.incidents)
 
 
 def _sides(rule: RuleReplay) -> list[tuple[str, Score | None]]:

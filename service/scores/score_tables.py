@@ -15,7 +15,7 @@ SCORE_HEADER = ("TP", "FP", "FN", "Precision (95%)", "Recall (95%)", "F1")
 def score_cells(counts: Counts) -> list[object]:
     """The cells under `SCORE_HEADER`. A star marks an F1 that rests on few incidents."""
     events, figures = counts.events, counts.figures
-    is_thin = figures.f1.value is not None and events.tp + events.fn < ENOUGH_INCIDENTS
+    is_thin = figures.f1.value is not None and events.incidents < ENOUGH_INCIDENTS
     return [
         *map(f.amount, (figures.tp, figures.fp, figures.fn)),
         *f.proportions(figures, events),

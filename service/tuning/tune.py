@@ -175,7 +175,7 @@ def _equal_candidates_note(swept: SweepResult) -> str | None:
     best, tallies = swept.best, swept.tallies
     equal = [edit for edit, tally in tallies.items() if (tally.sums == tallies[best].sums).all()]
     events = tallies[best].counts.events
-    if len(equal) == 1 or not events.tp + events.fn:  # with no incident, none is shown
+    if len(equal) == 1 or not events.incidents:  # with no incident, none is shown
         return None
     shape = best.limit.shape if best.limit else ""
     values = [edit.limit.value for edit in equal if edit.limit and edit.limit.shape == shape]

@@ -73,7 +73,7 @@ def tune_blocks(result: TuningResult) -> list[Block]:
         )
     notes = [Text(f"Note: {note}.") for note in result.notes]
     events = tallies[target.current].counts.events
-    if not events.tp + events.fn:  # with no incident to catch, the best is one that never fires
+    if not events.incidents:  # with no incident to catch, the best is one that never fires
         return [*blocks, *notes]
     if result.replay and advice.action == "change" and (lost := losses(result)):
         blocks.append(
