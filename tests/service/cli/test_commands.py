@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -277,7 +278,13 @@ def test_the_night_is_that_of_the_machine_unless_a_zone_is_set(cli, write):
 
 def test_ctrl_c_while_the_command_loads_prints_no_traceback(tmp_path):
     (tmp_path / "typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)\n")
-    ran = subprocess.run([*ALERTSCORE, "--help"], cwd=tmp_path, capture_output=True, text=True)
+    ran = subprocess.run(
+        [*ALERTSCORE, "--help"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `make test &` ignores it
+    )
     assert (ran.returncode, ran.stderr) == (130, "")
 
 
