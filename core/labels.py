@@ -26,6 +26,7 @@ SUBJECT_LABELS = (
     "namespace",
 )
 _SUBJECT_COLUMN = re.compile(r"(host|instance|node|service|monitor)(s|_?name)?")
+_HOST_LABEL = re.compile(r"(host|instance|node)(s|_?name)?")
 _DEVICE_LABELS = ("device", "interface", "dev", "ifName")
 _VIRTUAL_DEVICE = re.compile(
     r"(tun|tap|wg|zt|tailscale|veth|docker|br-|virbr|cali|cni|flannel|lxc|vnet|loop|zram).*|lo"
@@ -47,6 +48,11 @@ def comparable(labels: Labels) -> dict[str, str]:
 def names_subject(label: str) -> bool:
     """Whether a label or a column with this name says what an event is about."""
     return label in SUBJECT_LABELS or bool(_SUBJECT_COLUMN.fullmatch(label))
+
+
+def names_host(label: str) -> bool:
+    """Whether a label with this name says which machine an event is about."""
+    return bool(_HOST_LABEL.fullmatch(label))
 
 
 def subject_label(labels: Labels) -> str:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from alertscore.core.inference.context import Context
 from alertscore.core.inference.inferred import Inferred
-from alertscore.core.inference.subjects import SubjectLabelMap
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.record.snapshots import Case
@@ -16,6 +15,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.subjects import SubjectLabelMap
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import Millis
 

@@ -11,13 +11,6 @@ from alertscore.core.inference.context import Context, RuleContext
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
 from alertscore.core.inference.inferred import Inferred, inference_of
 from alertscore.core.inference.roles import infer
-from alertscore.core.inference.subjects import (
-    OTHER,
-    SubjectLabelMap,
-    learn_label_map,
-    subjects_of,
-    vocabulary,
-)
 from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.record.answers import Answer, about_incident
 from alertscore.core.record.evidence import RuleEvidence
@@ -26,6 +19,13 @@ from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import Judgement, Role, assumes_false
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS, Spans
+from alertscore.core.scoring.subjects import (
+    OTHER,
+    SubjectLabelMap,
+    learn_label_map,
+    subjects_of,
+    vocabulary,
+)
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.unread import stretches_around
 from alertscore.core.times import Millis

@@ -14,7 +14,9 @@ from alertscore.core.promql.rewrite import narrowed_if_valid
 from alertscore.core.promql.selector import Matcher, escaped
 from alertscore.core.promql.threshold import Threshold, format_number
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.hosts import hosts_of
 from alertscore.core.scoring.matching import Judgement
+from alertscore.core.scoring.subjects import OTHER, Subjects
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import describe_duration
 
@@ -29,11 +31,14 @@ class Miss(Struct):
     low: float = np.inf
     high: float = -np.inf
     is_about: Callable[[Labels], bool] | None = None  # if set, it replaces comparing the labels
+    host: Subjects | None = None  # if the series name the incident's host by another label
 
     def concerns(self, labels: Labels) -> bool:
         """Whether a series with these labels could have caught the incident."""
         if self.is_about:
             return self.is_about(labels)
+        if self.host and self.host.relations(labels)[0] == OTHER:
+            return False
         return all(
             labels[name] in alternatives(name, value)
             for name, value in self.labels.items()
@@ -47,7 +52,9 @@ class Miss(Struct):
         start = int(judgement.incident_start[row])
         end = int(judgement.incident_end[row])
         labels = without(comparable(judgement.incident(row).labels), settings.ignore_labels)
-        return cls(row, grid.between(start - settings.lead, end + settings.grace), labels)
+        host = hosts_of([labels], settings.host_map) if settings.host_map.slots else None
+        ticks = grid.between(start - settings.lead, end + settings.grace)
+        return cls(row, ticks, labels, host=host)
 
 
 def narrowed_for(misses: Sequence[Miss], rule: Rule, expr: str) -> str:

@@ -10,12 +10,12 @@ from msgspec import Struct
 from alertscore.core.arrays import Flags, distinct
 from alertscore.core.inference.heuristics import ABOUT_AS_LONG, TIME_TOLERANCE, UNLIKELY
 from alertscore.core.inference.inferred import inference_of
-from alertscore.core.inference.subjects import NO_LABEL_MAP, OTHER, UNKNOWN, Subjects
 from alertscore.core.labels import SUBJECT_LABELS, Labels, carries
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.severity import is_as_severe
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import IncidentOutcome, Judgement
+from alertscore.core.scoring.subjects import NO_LABEL_MAP, OTHER, UNKNOWN, Subjects
 from alertscore.core.times import Millis
 
 Weakness = Literal["over", "other_subject", "chance", "lower_severity"]

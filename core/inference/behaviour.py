@@ -10,10 +10,10 @@ from alertscore.core.inference.flap_groups import FlapGroups, most_if_rare, occa
 from alertscore.core.inference.heuristics import BEYOND_HABIT, RARE_OCCASIONS, SHORTEST_BEYOND_HABIT
 from alertscore.core.inference.pairs import Pairs
 from alertscore.core.inference.rates import RateSpan
-from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.rules.severity import severity_rank
 from alertscore.core.scoring.matching import left_out_alerts
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.subjects import OTHER, Subjects
 from alertscore.core.scoring.tables import NOISE, OPEN, REAL, AlertTable, Record
 from alertscore.core.times import Millis
 

@@ -19,12 +19,6 @@ from alertscore.core.inference.heuristics import (
     TIME_TOLERANCE,
 )
 from alertscore.core.inference.rates import RateSpan
-from alertscore.core.inference.subjects import (
-    NO_LABEL_MAP,
-    SubjectLabelMap,
-    learn_label_map,
-    vocabulary,
-)
 from alertscore.core.record.answers import Answers, about_finding, about_incident, said
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.heartbeats import is_heartbeat
@@ -34,6 +28,7 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS, Spans
+from alertscore.core.scoring.subjects import NO_LABEL_MAP, SubjectLabelMap
 from alertscore.core.scoring.tables import IGNORE, NOISE
 from alertscore.core.times import Millis
 
@@ -79,13 +74,9 @@ class Context(Struct, frozen=True):
             rule: _suspected_by(rule, inputs, disturbed, quiet_share, scored) for rule in rules
         }
         suspected = Spans.union_of(by_rule.values())
-        label_sets = [table.label_sets for table in inputs.alerts.values()]
-        label_map = learn_label_map(
-            vocabulary(incidents.label_sets), frozenset().union(*map(vocabulary, label_sets))
-        )
         return cls(
             zone=zone,
-            label_map=label_map,
+            label_map=inputs.label_map,
             since=since,
             quiet_share=quiet_share,
             suspected=suspected,

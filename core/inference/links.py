@@ -16,9 +16,9 @@ from alertscore.core.inference.heuristics import (
     TIME_TOLERANCE,
 )
 from alertscore.core.inference.pairs import Odds, Pairs
-from alertscore.core.inference.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.matching import Role
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import DAY, HOUR
 

@@ -19,9 +19,9 @@ from alertscore.core.inference.heuristics import (
     USUAL_LOG_ERROR,
     VERY_UNLIKELY,
 )
-from alertscore.core.inference.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.matching import Role
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.subjects import OTHER, SAME, Subjects
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import DAY, Millis
 

@@ -14,13 +14,13 @@ from alertscore.core.inference.heuristics import (
     UNLIKELY,
 )
 from alertscore.core.inference.inferred import inference_of
-from alertscore.core.inference.subjects import Slot, SubjectLabelMap, logged_names, read
 from alertscore.core.labels import SUBJECT_LABELS, Labels, comparable, subject_rank
 from alertscore.core.record.answers import SUGGESTED
 from alertscore.core.scoring.figures import binomial_tail
 from alertscore.core.scoring.findings import Kind
 from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.subjects import Slot, SubjectLabelMap, logged_names, read
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import HOUR, Millis
 from alertscore.core.wording import some

@@ -15,10 +15,10 @@ from alertscore.core.inference.heuristics import (
 from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.links import Links, assigned_incidents, link
 from alertscore.core.inference.pairs import Pairs
-from alertscore.core.inference.subjects import subjects_of
 from alertscore.core.record.answers import about_finding
 from alertscore.core.scoring.matching import Role, assumes_false
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.subjects import subjects_of
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import Millis
 

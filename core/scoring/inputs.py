@@ -14,6 +14,12 @@ from alertscore.core.record.updates import Reported, fold, merged
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
+from alertscore.core.scoring.subjects import (
+    NO_LABEL_MAP,
+    SubjectLabelMap,
+    learn_label_map,
+    vocabulary,
+)
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.unread import TimesRead, Unread
 from alertscore.core.times import Millis
@@ -37,6 +43,7 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     read: TimesRead = TimesRead()
     senders: dict[str, str | None] = {}  # by rule; None if the user posted or imported its alerts
     first_heard: Millis = 0  # when a sender first delivered an alert
+    series_label_map: SubjectLabelMap = NO_LABEL_MAP  # learned from the series that a replay reads
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":
@@ -61,6 +68,13 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     def sent_rules(self) -> list[str]:
         """The rules whose alerts Prometheus, Alertmanager or Grafana sent."""
         return [rule for rule, sender in self.senders.items() if sender]
+
+    @cached_property
+    def label_map(self) -> SubjectLabelMap:
+        """Which labels of the alerts name the incidents' subjects."""
+        carried = (vocabulary(table.label_sets) for table in self.alerts.values())
+        logged = vocabulary(self.record.incidents.label_sets)
+        return learn_label_map(logged, frozenset().union(*carried))
 
     @property
     def alerts_since(self) -> Millis:

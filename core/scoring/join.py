@@ -164,6 +164,23 @@ class Join(Struct, frozen=True):
         sides = ((one.where(left), other.where(right)) for one, other in self.blocks)
         return Join(tuple(pair for pair in sides if len(pair[0].rows) and len(pair[1].rows)))
 
+    def among(self, left_groups: Ints, allowed: Flags) -> "Join":
+        """Restrict the join to the pairs for which `allowed[left row's group, right row]` holds.
+
+        Each class is split by group. A right row stands in one part for each group that it allows.
+        """
+        allows_all = np.asarray(allowed.all(axis=0))
+        blocks = list(self.where(right=allows_all).blocks)
+        for left, right in self.where(right=~allows_all).blocks:
+            groups, positions = np.nonzero(allowed[:, right.rows])
+            # A key has its class in the high bits, which leaves the low ones for the group.
+            parts, numbers = np.unique(right.keys[positions] + groups, return_inverse=True)
+            left_parts = left.keys + left_groups[left.rows]
+            if (is_paired := np.isin(left_parts, parts)).any():
+                left_side = _side(left.rows[is_paired], parts.searchsorted(left_parts[is_paired]))
+                blocks.append((left_side, _side(right.rows[positions], numbers)))
+        return Join(tuple(blocks))
+
     def partners(self) -> Iterator[tuple[int, Ints]]:
         """Each right row, with left rows that agree with it. A row may come more than once."""
         for left, right in self.blocks:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from alertscore.core.arrays import NONE, Flags, Ints
 from alertscore.core.record.events import Incident
+from alertscore.core.scoring.hosts import without_other_hosts
 from alertscore.core.scoring.implied import imply
 from alertscore.core.scoring.join import Join
 from alertscore.core.scoring.settings import Settings
@@ -226,6 +227,7 @@ def judge(
     if attribution is None:
         answered_for = record.responsible([alerts.rule, *replaces], settings.covers)
         agreeing = recorded.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
+        agreeing = without_other_hosts(agreeing, alerts, record, settings.host_map)
     else:
         answered_for = attribution.answered_for
         agreeing = Join.of_pairs(*attribution.links)

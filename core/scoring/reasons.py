@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints, ints
-from alertscore.core.labels import Labels, format_labels
+from alertscore.core.labels import Labels, format_labels, names_host
 from alertscore.core.record.events import Incident, Verdict
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.join import Join
@@ -124,7 +124,7 @@ class Reasons:
             ours = judgement.alerts.labels(row)
             differing = {
                 name: value for name, value in theirs.items() if ours.get(name, value) != value
-            }
+            } or {name: value for name, value in theirs.items() if names_host(name)}
             return (
                 f"fired during {self._name(incident)}, but that is about {format_labels(differing)}"
             )

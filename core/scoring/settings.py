@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Flags, Ints
 from alertscore.core.promql.selector import Selector
+from alertscore.core.scoring.subjects import NO_LABEL_MAP, SubjectLabelMap
 from alertscore.core.times import HOUR, MINUTE, Millis
 
 Unmatched = Literal["auto", "false_alarm", "unreviewed"]
@@ -27,6 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     lead_given: bool = False  # by the user, so no earlier warning is inferred
     covers: Selector | None = None
     since: Millis | None = None
+    host_map: SubjectLabelMap = NO_LABEL_MAP  # without inference: the labels that name one host
     absences: tuple[tuple[Millis, Millis | None], ...] = ()  # the rule was not loaded
     unread: tuple[tuple[Millis, Millis], ...] = ()  # the alerts of these times were never read
     partly_unread: tuple[tuple[Millis, Millis], ...] = ()  # across rules: those of any of them

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from alertscore.core.arrays import Flags, Floats, ints
 from alertscore.core.errors import InputError, quoted
 from alertscore.core.firing.grid import Grid
-from alertscore.core.inference.subjects import OTHER, Subjects, learn_label_map
 from alertscore.core.labels import LabelKey, label_key
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.record.answers import SUGGESTED
@@ -17,6 +16,7 @@ from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import LONGEST, RUN_UP
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.subjects import OTHER, Subjects, learn_label_map
 from alertscore.core.scoring.tables import Record
 from alertscore.core.search.anomalies import MIN_CALM, Anomaly, departure, is_counter
 from alertscore.core.times import DAY, MINUTE, SECOND, WEEK, Millis, ceil_div, format_time

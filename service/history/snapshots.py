@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Protocol
 
-from alertscore.core.inference.subjects import NO_LABEL_MAP, SubjectLabelMap
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.selector import Matcher, matchers_in
 from alertscore.core.record.snapshots import Case, SampleBlock, Samples, Snapshot
 from alertscore.core.rules.rule import Ruler
+from alertscore.core.scoring.subjects import NO_LABEL_MAP, SubjectLabelMap
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.history.local import LocalHistory, names_in
 

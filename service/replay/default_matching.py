@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
-from alertscore.core.inference.instances import subject_without_instance, with_instances
 from alertscore.core.labels import Labels
 from alertscore.core.rules.rule import Rule, by_name, selectors_of
+from alertscore.core.scoring.subjects import NO_LABEL_MAP, learn_label_map, vocabulary
 from alertscore.service.errors import SourceError
 from alertscore.service.replay.engine import Engine
 from alertscore.service.replay.request import ReplayRequest
@@ -21,20 +21,25 @@ from alertscore.service.scores.scorer import Scorer
 def with_default_matching(run: Run, request: ReplayRequest) -> Run:
     """The run, set to infer for a whole rule set, and to tell hosts apart for a few rules."""
     scorer = run.scorer
-    settings, record = scorer.settings(), scorer.inputs.record
+    settings = scorer.settings()
     inferring = replace(scorer, infers_by_default=True)
     is_turned_off = not inferring.infers(settings)
-    if run.follows_live_scores or is_turned_off or scorer.infers(settings):
+    if is_turned_off or scorer.infers(settings):
         return run
     both_sides = [*(request.baseline or []), *request.rules]
     rules = [rule for rule in both_sides if rule.name not in scorer.config.exclude_rules]
     # Inferred recall may be too high, so a gate on recall does not get it unasked.
-    if request.policy.min_recall is None and _is_rule_set(by_name(rules), scorer):
+    may_infer = not run.follows_live_scores and request.policy.min_recall is None
+    if may_infer and _is_rule_set(by_name(rules), scorer):
         return replace(run, scorer=inferring)
-    if run.engine is None or not any(map(subject_without_instance, record.incidents.events)):
+    if not scorer.compares_hosts(settings):
         return run
-    record = with_instances(record, _series_of(rules, run.engine), settings.ignore_labels)
-    return replace(run, scorer=replace(scorer, inputs=replace(scorer.inputs, record=record)))
+    label_map = run.snapshots.label_map if run.snapshots else NO_LABEL_MAP
+    if run.engine:
+        logged = vocabulary(scorer.inputs.record.incidents.label_sets)
+        label_map |= learn_label_map(logged, _labels_read_by(rules, run.engine))
+    inputs = replace(scorer.inputs, series_label_map=label_map)
+    return replace(run, scorer=replace(scorer, inputs=inputs))
 
 
 def _is_rule_set(named: dict[str, list[Rule]], scorer: Scorer) -> bool:
@@ -50,10 +55,10 @@ def _is_rule_set(named: dict[str, list[Rule]], scorer: Scorer) -> bool:
     return len(watched) >= FEWEST_RULES_IN_SET
 
 
-def _series_of(rules: Sequence[Rule], engine: Engine) -> list[Labels]:
-    """The labels of the series that these rules read."""
+def _labels_read_by(rules: Sequence[Rule], engine: Engine) -> frozenset[tuple[str, str]]:
+    """Every label's name and value among the series that these rules read."""
     series: list[Labels] = []
     for selector in selectors_of(rules):
         with suppress(InputError, SourceError):  # the replay says why a rule cannot be run
             series += engine.history.series(selector, engine.window.start, engine.window.end)
-    return series
+    return frozenset(pair for labels in series for pair in labels.items())

@@ -9,12 +9,12 @@ from alertscore.core.errors import InputError
 from alertscore.core.firing import misses
 from alertscore.core.firing.grid import Grid
 from alertscore.core.inference.inferred import inference_of
-from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.reasons import Reasons
 from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.subjects import OTHER, Subjects
 from alertscore.service.errors import SourceError
 from alertscore.service.replay.engine import Engine, FiredRule
 

@@ -49,7 +49,7 @@ def candidate_settings(
     stored = scorer.inputs.rules.get(live_name, KnownRule(rule=live_name))
     # When the live rule appeared says nothing about when a candidate would have worked.
     known = annotated(replace(stored, since=None, absences=()), rules, scorer.warn)
-    return resolve(scorer.config, scorer.at, [live_name, name], known)
+    return scorer.with_host_map(resolve(scorer.config, scorer.at, [live_name, name], known))
 
 
 def is_live(scorer: Scorer, name: str) -> bool:

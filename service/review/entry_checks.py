@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
-from alertscore.core.inference.subjects import SAME, Subjects, named_by, vocabulary
 from alertscore.core.labels import Labels, agree, comparable
 from alertscore.core.record.events import Event, EventType, Incident
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import record_of
+from alertscore.core.scoring.subjects import SAME, Subjects, named_by, vocabulary
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis, describe_duration, format_time
 from alertscore.core.wording import counted
 from alertscore.service.config import Config

@@ -250,6 +250,7 @@ def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
     }
     meant = {"monitor_name", "monitor_group", "signal", *scorer.settings().ignore_labels}
     for name in names:
+        carried |= {label for label, _ in scorer.settings(name).host_map.slots}
         if covers := scorer.settings(name).covers:
             meant |= {matcher.name for matcher in covers.matchers}
             if not inputs.record.responsible([], covers).any():

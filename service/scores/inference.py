@@ -11,11 +11,11 @@ from alertscore.core.arrays import Flags
 from alertscore.core.errors import InputError
 from alertscore.core.inference.context import Context
 from alertscore.core.inference.inferred import Inferred
-from alertscore.core.inference.subjects import OTHER, Subjects, subjects_of
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss
 from alertscore.core.scoring.matching import judge
 from alertscore.core.scoring.overall import matched_incidents
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.subjects import OTHER, Subjects, subjects_of
 from alertscore.core.scoring.tables import Record
 from alertscore.service.scores.settings import Scope
 

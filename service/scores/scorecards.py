@@ -12,7 +12,6 @@ from alertscore.core.arrays import NONE, Flags, Ints, ints
 from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.pairs import reach
 from alertscore.core.inference.questions import Questions, Unanswered
-from alertscore.core.inference.subjects import OTHER, Subjects
 from alertscore.core.record.answers import said_of
 from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding
@@ -21,6 +20,7 @@ from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judg
 from alertscore.core.scoring.overall import Overall, matched_incidents
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.subjects import OTHER, Subjects
 from alertscore.core.scoring.tables import OPEN, UNLABELLED, AlertTable, Record
 from alertscore.core.times import DAY, Millis
 from alertscore.service.config import Config
@@ -166,7 +166,7 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
 
     The first parts are compared by identity, and the second by value.
     """
-    inputs = scorer.inputs
+    inputs, settings = scorer.inputs, scorer.resolved(rule)
     stored = inputs.alerts, inputs.rules, inputs.answers, inputs.rule_evidence
     return tuple(part.get(rule) for part in stored), (
         *scorer.inference.shared_by(rule),
@@ -174,7 +174,8 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
         bool(inputs.paging.routing),
         inputs.is_reading_history,
         scorer.unread_since,
-        inputs.unread.of_rule(rule),
+        settings.unread,
+        settings.host_map,
     )
 
 

@@ -12,6 +12,7 @@ from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
 from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.hosts import has_hosts, host_map_of
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Infer, Settings
 from alertscore.core.times import Millis
@@ -82,7 +83,20 @@ class Scope(Struct, frozen=True, dict=True):
         if rule is None:
             settings = resolve(self.config, self.at)
             return replace(settings, unread=unread.of_all, partly_unread=unread.of_any)
-        return replace(resolve(self.config, self.at, [rule], known), unread=unread.of_rule(rule))
+        settings = self.with_host_map(resolve(self.config, self.at, [rule], known))
+        return replace(settings, unread=unread.of_rule(rule))
+
+    def compares_hosts(self, settings: Settings) -> bool:
+        """Whether incidents name hosts, and inference is off by default and not by choice."""
+        is_chosen = settings.infer != "auto" or self._answer_on_inference is not None
+        return not (is_chosen or self.infers(settings)) and has_hosts(self.inputs.record)
+
+    def with_host_map(self, settings: Settings) -> Settings:
+        """The settings with what is known of the labels for hosts, if those are compared."""
+        if not self.compares_hosts(settings):
+            return settings
+        label_map = self.inputs.label_map | self.inputs.series_label_map
+        return replace(settings, host_map=host_map_of(label_map, settings.ignore_labels))
 
     def infers(self, settings: Settings | None = None) -> bool:
         """Whether inference is on with these settings, or without them for any rule."""
@@ -95,10 +109,14 @@ class Scope(Struct, frozen=True, dict=True):
         """Resolve the setting `infer`. This is the one place that says what `auto` means."""
         if infer != "auto":
             return infer == "on"
-        for choice in (said(self.inputs.answers.get("", {}), INFERENCE), self.infers_by_default):
+        for choice in (self._answer_on_inference, self.infers_by_default):
             if choice is not None:
                 return choice
         return bool(self.inputs.rules) or self._is_sent_a_rule_set
+
+    @property
+    def _answer_on_inference(self) -> bool | None:
+        return said(self.inputs.answers.get("", {}), INFERENCE)
 
     @cached_property
     def _is_sent_a_rule_set(self) -> bool:

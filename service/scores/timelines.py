@@ -9,13 +9,13 @@ from msgspec import Struct
 from alertscore.core.arrays import NONE
 from alertscore.core.inference.heuristics import LATE_LOG, LONG_GAP
 from alertscore.core.inference.pairs import reach
-from alertscore.core.inference.subjects import OTHER, subjects_of
 from alertscore.core.record.events import Incident
 from alertscore.core.record.evidence import NearMiss
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import IncidentOutcome, Judgement, Role
 from alertscore.core.scoring.overall import matched_incidents
 from alertscore.core.scoring.reasons import JudgedAlert, Listing
+from alertscore.core.scoring.subjects import OTHER, subjects_of
 from alertscore.core.scoring.tables import OPEN
 from alertscore.core.times import Millis, format_time
 from alertscore.core.wording import some

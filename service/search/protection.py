@@ -13,13 +13,6 @@ from alertscore.core.firing.overlap import NEVER, meets
 from alertscore.core.firing.states import Stretches, combine, to_alerts
 from alertscore.core.inference.heuristics import LATE_LOG, USUAL_LOG_ERROR
 from alertscore.core.inference.inferred import inference_of
-from alertscore.core.inference.subjects import (
-    OTHER,
-    SubjectLabelMap,
-    Subjects,
-    learn_label_map,
-    vocabulary,
-)
 from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.rewrite import branches_of
 from alertscore.core.promql.threshold import main_threshold
@@ -29,6 +22,13 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.severity import is_critical
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.matching import AlertOutcome, Role
+from alertscore.core.scoring.subjects import (
+    OTHER,
+    SubjectLabelMap,
+    Subjects,
+    learn_label_map,
+    vocabulary,
+)
 from alertscore.core.scoring.tables import NOISE, REAL, AlertTable
 from alertscore.core.search.branches import Branch, measure
 from alertscore.core.search.edits import Edit

@@ -8,13 +8,13 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from alertscore.core.errors import InputError, quoted
-from alertscore.core.inference.subjects import Subjects
 from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.record.snapshots import RUN_UP, SampleBlock, Snapshot, digest_of
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import last_loaded
+from alertscore.core.scoring.subjects import Subjects
 from alertscore.core.times import HOUR, LATEST, Millis, to_datetime
 from alertscore.core.wording import megabytes
 from alertscore.service.errors import SourceError, StoreError

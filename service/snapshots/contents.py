@@ -8,12 +8,12 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.inference.subjects import SAME, Subjects
 from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import Reading, readings
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.subjects import SAME, Subjects
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.formats.samples.remote_read import RawQuery
 from alertscore.service.history import History

@@ -8,12 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from alertscore.core.errors import InputError
-from alertscore.core.inference.subjects import Slot, SubjectLabelMap
 from alertscore.core.record.answers import Answer
 from alertscore.core.record.events import Maintenance
 from alertscore.core.record.snapshots import Case, SampleBlock, Snapshot
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import ScoringInputs
+from alertscore.core.scoring.subjects import Slot, SubjectLabelMap
 from alertscore.core.scoring.tables import Record
 from alertscore.service.formats.file_edits import replacing, write_text
 from alertscore.service.formats.text import Document

@@ -21,13 +21,13 @@ from alertscore.core.drills.failures import (
 from alertscore.core.drills.past import AGAIN, PAST_INCIDENT, departure, past_drills
 from alertscore.core.drills.results import DrillResults
 from alertscore.core.errors import InputError, quoted, suggest
-from alertscore.core.inference.subjects import SAME, Subjects
 from alertscore.core.labels import SUBJECT_LABELS, Labels, label_key
 from alertscore.core.promql.reach import Reading
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.subjects import SAME, Subjects
 from alertscore.core.scoring.tables import NEAR_INCIDENT, Record
 from alertscore.service.errors import MissingProgramError, SourceError, UnreachableError
 from alertscore.service.formats.rules.failure_files import read_failures

@@ -5,12 +5,12 @@ from alertscore.core.firing.expectations import Expectations
 from alertscore.core.gate.catches import Catch, catches_of
 from alertscore.core.gate.compare import compare
 from alertscore.core.gate.outcome import Outcome, RuleOutcome
-from alertscore.core.inference.subjects import SAME, UNKNOWN
 from alertscore.core.record.events import Alert, Incident
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.scoring.settings import Settings
+from alertscore.core.scoring.subjects import SAME, UNKNOWN
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.times import DAY, HOUR
 

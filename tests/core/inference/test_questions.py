@@ -1,9 +1,9 @@
 import pytest
 
 from alertscore.core.inference.questions import Question, suggest_incidents
-from alertscore.core.inference.subjects import NO_LABEL_MAP
 from alertscore.core.record.answers import about_finding
 from alertscore.core.rules.rule import Rule
+from alertscore.core.scoring.subjects import NO_LABEL_MAP
 from tests.support.data import alert, at
 from tests.support.inferring import chatter, judged, on, outage, roles
 

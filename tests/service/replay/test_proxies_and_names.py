@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alertscore.core.inference.subjects import Subjects
 from alertscore.core.promql.selector import Matcher, any_of, format_selector
 from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.subjects import Subjects
 from alertscore.service.config_sources import parse_config
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.snapshots.contents import choose_contents

@@ -127,13 +127,15 @@ def test_a_host_that_no_series_has_is_another_host_too(run):
     ]
     entry = by_rule(run("replay", [rule("load > 80")], incidents))["R"]
     assert cells(entry) == (1, 1, 1)
-    assert [each["labels"]["instance"] for each in entry["incidents"]] == ["nas", "mail"]
+    assert [each["labels"] for each in entry["incidents"]] == [{"host": "nas"}, {"host": "mail"}]
     assert cells(run("tune", [rule("load > 80")], incidents)["current"]) == (1, 1, 1)
 
 
-def test_incidents_stay_as_they_are_where_the_series_have_their_label(run):
-    result = run("replay", [rule("ups > 80")], [incident(*OUTAGE, labels={"host": "nas"})])
-    assert by_rule(result)["R"]["incidents"][0]["labels"] == {"host": "nas"}
+def test_a_miss_and_a_false_alarm_on_two_hosts_say_so(run):
+    incidents = [incident(*OUTAGE, labels={"host": "nas"})]
+    entry = by_rule(run("replay", [rule("load > 80")], incidents))["R"]
+    assert "peaked at 40" in entry["incidents"][0]["reason"]
+    assert entry["alerts"][1]["reason"].endswith('but that is about {host="nas"}')
 
 
 def send(app, name, host, start, end):

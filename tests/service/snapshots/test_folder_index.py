@@ -2,7 +2,7 @@
 
 import json
 
-from alertscore.core.inference.subjects import OTHER, SAME, Subjects, learn_label_map
+from alertscore.core.scoring.subjects import OTHER, SAME, Subjects, learn_label_map
 from alertscore.service.formats.samples.snapshot_folder import (
     INDEX,
     FolderIndex,

@@ -1,6 +1,6 @@
 import pytest
 
-from alertscore.core.inference.subjects import OTHER, SAME, UNKNOWN, Subjects, learn_label_map
+from alertscore.core.scoring.subjects import OTHER, SAME, UNKNOWN, Subjects, learn_label_map
 
 SEEN = {("instance", "nas.lan:9100"), ("pod", "api-7d9f-x2"), ("node", "worker-1")}
 LOGGED = {("host", "nas"), ("service", "api"), ("host", "worker-1")}
