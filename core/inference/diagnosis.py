@@ -16,6 +16,7 @@ from alertscore.core.labels import subject_label
 from alertscore.core.record.evidence import RuleEvidence
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.counts import Score, Window
+from alertscore.core.scoring.figures import EventMatrix
 from alertscore.core.scoring.findings import Finding, Kind, next_step
 from alertscore.core.scoring.matching import AlertOutcome, Judgement, Role
 from alertscore.core.scoring.tables import AlertTable
@@ -175,9 +176,13 @@ def _flapping(facts: _Facts) -> Finding | None:
     return facts.fault("flapping", f"One series fired {most} times in one incident.")
 
 
+def is_blind(events: EventMatrix) -> bool:
+    return events.fn >= max(heuristics.FEWEST_MISSES, events.tp)
+
+
 def _blind(facts: _Facts) -> Finding | None:
     events, assumed = facts.score.events, facts.score.assumed_fn
-    if events.fn < max(heuristics.FEWEST_MISSES, events.tp):
+    if not is_blind(events):
         return None
     of_them = f", {assumed} of them by inference" if assumed else ""
     return facts.fault("blind", f"It missed {events.fn} of {events.incidents} incidents{of_them}.")

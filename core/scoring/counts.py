@@ -121,7 +121,7 @@ class Score(Counts, frozen=True):
     implied_tp: int
     assumed_fn: int | None  # None without inference
     pending_incidents: int
-    unscoped: bool  # it has no `covers`, and missed incidents that were assigned to nobody
+    unscoped_fn: int  # without inference or `covers`: its misses that were assigned to nobody
     firing: Millis
     detection: Delay | None
     reset: Delay | None
@@ -222,7 +222,7 @@ def score(judgement: Judgement, window: Window) -> Score:
         pending_incidents=int(
             (judgement.incident_outcome[inside] == IncidentOutcome.PENDING).sum()
         ),
-        unscoped=not attribution and _is_unscoped(judgement, window),
+        unscoped_fn=0 if attribution else _unscoped_misses(judgement, window),
         firing=firing.within(*_observed(judgement, window)),
         detection=_delay(detection_times(judgement, window)),
         reset=_delay(
@@ -239,13 +239,13 @@ def detection_times(judgement: Judgement, window: Window) -> Ints:
     )
 
 
-def _is_unscoped(judgement: Judgement, window: Window) -> bool:
-    """Whether a rule with no `covers` missed an incident that names no rule."""
+def _unscoped_misses(judgement: Judgement, window: Window) -> int:
+    """How many incidents that name no rule were missed by a rule with no `covers`."""
+    if judgement.settings.covers:
+        return 0
     rows = window.rows(judgement.record.incidents.start)
     missed = judgement.incident_outcome[rows] == IncidentOutcome.MISSED
-    return judgement.settings.covers is None and bool(
-        (missed & judgement.record.unassigned[rows]).any()
-    )
+    return int((missed & judgement.record.unassigned[rows]).sum())
 
 
 def _timed(judgement: Judgement, window: Window) -> Ints:

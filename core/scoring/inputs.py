@@ -21,7 +21,7 @@ from alertscore.core.scoring.subjects import (
     vocabulary,
 )
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.scoring.unread import TimesRead, Unread
+from alertscore.core.scoring.unread import LONGEST_READING_LAG, TimesRead, Unread
 from alertscore.core.times import Millis
 
 
@@ -76,7 +76,13 @@ class ScoringInputs(Struct, frozen=True, dict=True):
         logged = vocabulary(self.record.incidents.label_sets)
         return learn_label_map(logged, frozenset().union(*carried))
 
-    @property
+    @cached_property
+    def has_supplied_history(self) -> bool:
+        """Whether any alert was long over when a sender was first heard, as after an import."""
+        ends = (table.end.min() for table in self.alerts.values() if len(table))
+        return any(end < self.first_heard - LONGEST_READING_LAG for end in ends)
+
+    @cached_property
     def alerts_since(self) -> Millis:
         """When the alerts on record begin: the first alert, or the first time a rule was seen."""
         loaded = [rule.since for rule in self.rules.values() if rule.since is not None]

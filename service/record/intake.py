@@ -75,9 +75,9 @@ def put(
 ) -> list[IntakeResult]:
     """As `store`, within a transaction."""
     results = []
-    refused = sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings))
     if any(source in SENDERS and intake.sightings for source, intake in intakes):
         checkpoints.note_heard(tx, now)
+    refused = sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings))
     for source, intake in intakes:
         save(tx, intake.incidents, source, polled=False)
         for change in intake.transitions:

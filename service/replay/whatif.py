@@ -56,7 +56,7 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     live = scorer.inputs.alerts[name]
     expected = expectations_of(scorer, name)
     # Unlike a replay on metrics, this one knows nothing of the times that were not read.
-    unread = scorer.inputs.unread.of_rule(name)
+    unread = scorer.settings(name).unread
     if expected.linker.infers:
         unread = ((0, scorer.inputs.alerts_since), *unread)
     expected = replace(expected, settings=replace(expected.settings, unread=unread))

@@ -221,7 +221,8 @@ def _check_incidents(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
     inputs = scorer.inputs
     incidents = scorer.inputs.record.incidents
     now = scorer.at
-    if older := int((incidents.start < (scorer.settings().since or 0)).sum()):
+    since = max(scorer.settings().since or 0, scorer.history_start)
+    if older := int((incidents.start < since).sum()):
         text = f"left out as older than the alerts on record: {counted(older, 'incident')}"
         yield Checkup("ok", "incidents", text)
     yield from (Checkup("warning", "incidents", note) for note in assumed_ends(incidents.events))

@@ -14,7 +14,6 @@ from alertscore.core.inference.inferred import Inferred
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss
 from alertscore.core.scoring.matching import judge
 from alertscore.core.scoring.overall import matched_incidents
-from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.subjects import OTHER, Subjects, subjects_of
 from alertscore.core.scoring.tables import Record
 from alertscore.service.scores.settings import Scope
@@ -55,11 +54,6 @@ class BaseInference(Struct, frozen=True, dict=True):
     def duplicates(self) -> "dict[str, Duplicate]":
         """The rules that only repeat another."""
         return {}
-
-    @cached_property
-    def overall_settings(self) -> Settings:
-        """The settings for figures across rules."""
-        return self.scope.resolved()
 
     def known_with(self, accounted_for: Flags) -> KnownInference:
         """The results across rules to cache for the next refresh."""

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import are_muted
-from alertscore.core.inference.diagnosis import diagnose
+from alertscore.core.inference.diagnosis import diagnose, is_blind
 from alertscore.core.rules.versions import KnownRule, Version, without_annotations
 from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding, before_and_since
@@ -11,7 +11,7 @@ from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.unread import Stretches
 from alertscore.core.times import DAY, WEEK, Millis, format_time
-from alertscore.core.wording import some
+from alertscore.core.wording import counted, some
 from alertscore.service.scores.scorer import Scorer
 
 
@@ -22,14 +22,30 @@ def live_finding(scorer: Scorer, judgement: Judgement, counts: Score, window: Wi
     removed = known.absences[-1][0] if known and known.absences and not known.loaded else None
     if removed is not None and not (judgement.alerts.start > removed).any():
         return replace(finding, next_step="It has been removed, so there is nothing to do.")
-    if finding.kind == "blind" and counts.unscoped:
-        step = "These incidents may not be its job. Turn inference on, or set its `covers`."
-        return replace(finding, next_step=step)
+    if finding.kind == "blind" and counts.unscoped_fn:
+        return _with_unassigned_misses(scorer, judgement, counts, finding)
     if scorer.inputs.is_reading_history and finding.kind in ("quiet", "healthy"):
         return Finding(
             "too little evidence", "Its history is still being read.", "Check again later."
         )
     return finding
+
+
+def _with_unassigned_misses(
+    scorer: Scorer, judgement: Judgement, counts: Score, blind: Finding
+) -> Finding:
+    """The finding for a rule that seems blind, where some of its misses name no rule."""
+    events = counts.events
+    if is_blind(replace(events, fn=events.fn - counts.unscoped_fn)):
+        return blind
+    step = "Name the rule on the incidents that it should catch, or set its `covers`."
+    # A sender reports only the rules that fire, so an incident may be the job of one never heard.
+    is_sent = scorer.inputs.senders.get(judgement.alerts.rule)
+    if not (is_sent and scorer.is_exact_by_default(judgement.settings)):
+        return replace(blind, next_step=f"These incidents may not be its job. {step}")
+    unassigned = counted(counts.unscoped_fn, "incident")
+    summary = f"It did not catch {unassigned} that may not be its job."
+    return Finding("too little evidence", summary, step)
 
 
 def _finding_since_last_change(
@@ -121,6 +137,13 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
             alerts = f"the alerts of {some(rules)}" if rules else "alerts"
             note = f"{alerts} were not read {some(times, 2)}, so that time is left out"
             notes.append(f"{note} of those rules' scores" if rules else note)
+    starts = scorer.inputs.record.incidents.start
+    # With inference, the report says this of each incident.
+    if not scorer.infers() and window.holds(starts[starts < scorer.history_start]).any():
+        notes.append(
+            f"the alerts on record begin at {format_time(scorer.inputs.alerts_since)}, so no "
+            "earlier incident counts as missed"
+        )
     if scorer.unread_since is not None:
         notes.append(
             f"alerts were last read at {format_time(scorer.unread_since)}, so the scores end there "

@@ -63,7 +63,7 @@ class RuleResult(Struct, frozen=True):
             score=counts,
             settings=judgement.settings,
             finding=finding(judgement, counts, window),
-            notes=[NO_COVERS] if counts.unscoped else [],
+            notes=[NO_COVERS] if counts.unscoped_fn else [],
         )
 
 

@@ -43,7 +43,7 @@ class Scorer(Scope, frozen=True, dict=True):
 
     def settings(self, rule: str | None = None) -> Settings:
         """Return a live rule's settings, or with no rule those that apply across rules."""
-        return self.inference.overall_settings if rule is None else self.settings_of(rule)
+        return self.resolved() if rule is None else self.settings_of(rule)
 
     def without_retention(self) -> "Scorer":
         """Return a copy that ignores the store's retention, for events from elsewhere."""

@@ -12,7 +12,6 @@ from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.questions import Questions, Unanswered
 from alertscore.core.inference.roles import infer
 from alertscore.core.record.answers import said_of
-from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS
 from alertscore.core.wording import counted
 from alertscore.service.scores.inference import BaseInference, KnownInference
@@ -33,19 +32,6 @@ class SetInference(BaseInference, frozen=True, dict=True):
         rules = {name: known.current for name, known in inputs.rules.items()}
         ignored = frozenset(self.scope.config.scoring.ignore_labels)
         return find_duplicates(alerts, rules, ignored, self.scope.known_until)
-
-    @cached_property
-    def overall_settings(self) -> Settings:
-        """Leaves out the incidents that are older than any rule or alert on record."""
-        scope = self.scope
-        settings = scope.resolved()
-        # Events that the user posted or imported are taken to be the whole story.
-        if not (scope.inputs.rules or scope.inputs.sent_rules):
-            return settings
-        began, incidents = self.context.since, scope.inputs.record.incidents
-        under_way = incidents.ends(settings.open_incident_limit) >= began
-        since = int(incidents.start[under_way].min(initial=began))
-        return replace(settings, since=max(settings.since or 0, since))
 
     def known_with(self, accounted_for: Flags) -> KnownInference:
         return KnownInference(self.context, accounted_for, self.duplicates)

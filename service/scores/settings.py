@@ -39,6 +39,23 @@ class Scope(Struct, frozen=True, dict=True):
         """When the stored alerts end, or None if they are up to date."""
         return self.known_until if self.known_until < self.at else None
 
+    @cached_property
+    def history_start(self) -> Millis:
+        """The time before which no alert was recorded, so that no miss can be known.
+
+        It is 0 where the user supplied the alerts, since those are taken to be the whole story.
+        """
+        inputs = self.inputs
+        if self.infers():
+            has_start = bool(inputs.rules or inputs.sent_rules)
+        else:
+            has_start = bool(inputs.sent_rules) and not inputs.has_supplied_history
+        if not has_start:
+            return 0
+        began, incidents = inputs.alerts_since, inputs.record.incidents
+        under_way = incidents.ends(resolve(self.config, self.at).open_incident_limit) >= began
+        return int(incidents.start[under_way].min(initial=began))
+
     def window(self, length: Millis) -> Window:
         """The latest window of this length for which the alerts are known."""
         return Window.ending(self.known_until, length)
@@ -80,16 +97,16 @@ class Scope(Struct, frozen=True, dict=True):
     def resolved(self, rule: str | None = None, known: KnownRule | None = None) -> Settings:
         """The settings for judging a rule's stored alerts, or with no rule those of all rules."""
         unread = self.inputs.unread
+        before = ((0, self.history_start),) if self.history_start else ()
         if rule is None:
             settings = resolve(self.config, self.at)
-            return replace(settings, unread=unread.of_all, partly_unread=unread.of_any)
+            return replace(settings, unread=before + unread.of_all, partly_unread=unread.of_any)
         settings = self.with_host_map(resolve(self.config, self.at, [rule], known))
-        return replace(settings, unread=unread.of_rule(rule))
+        return replace(settings, unread=before + unread.of_rule(rule))
 
     def compares_hosts(self, settings: Settings) -> bool:
-        """Whether incidents name hosts, and inference is off by default and not by choice."""
-        is_chosen = settings.infer != "auto" or self._answer_on_inference is not None
-        return not (is_chosen or self.infers(settings)) and has_hosts(self.inputs.record)
+        """Whether matching by labels should also tell the incidents' hosts apart."""
+        return self.is_exact_by_default(settings) and has_hosts(self.inputs.record)
 
     def with_host_map(self, settings: Settings) -> Settings:
         """The settings with what is known of the labels for hosts, if those are compared."""
@@ -104,6 +121,11 @@ class Scope(Struct, frozen=True, dict=True):
             return self._is_on(settings.infer)
         by_rule = (own.infer for own in self.config.rules.values())
         return self._is_on(self.config.scoring.infer) or "on" in by_rule
+
+    def is_exact_by_default(self, settings: Settings) -> bool:
+        """Whether inference is off with these settings, although the user did not turn it off."""
+        is_chosen = settings.infer != "auto" or self._answer_on_inference is not None
+        return not (is_chosen or self.infers(settings))
 
     def _is_on(self, infer: Infer) -> bool:
         """Resolve the setting `infer`. This is the one place that says what `auto` means."""

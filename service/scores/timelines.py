@@ -199,7 +199,8 @@ class Timelines:
             elif any(part.catches for part in timeline.parts):
                 timeline.status = "caught"
             elif was_not_read[row]:
-                timeline.status, timeline.is_unread = "left_out", True
+                timeline.status = "left_out"
+                timeline.is_unread = incident.start >= scorer.history_start
             elif scorer.known_until < incident.start + settings.settle:
                 timeline.status, timeline.is_unread = "pending", scorer.unread_since is not None
             elif any(silence.missed for silence in timeline.silences):

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from alertscore.core.record.sightings import ALERTS_SERIES
+from alertscore.core.record.sightings import ALERTS_SERIES, SENDERS
 from alertscore.core.scoring.unread import (
     LONGEST_READING_LAG,
     Stretches,
@@ -15,7 +15,7 @@ from alertscore.core.scoring.unread import (
 )
 from alertscore.core.times import Millis
 from alertscore.service.store.database import Database, Transaction, to_json
-from alertscore.service.store.schema import checkpoints
+from alertscore.service.store.schema import checkpoints, events
 
 UNDO = "undo "  # followed by an edit's number. These are not exported
 READING_HISTORY = "reading history"  # the servers whose first reading is not done
@@ -70,9 +70,14 @@ def put_reading(tx: Transaction, name: str, state: dict[str, Any]) -> None:
 
 
 def note_heard(tx: Transaction, now: Millis) -> None:
-    """Store that a sender delivered an alert now, unless one did before."""
-    if not first_heard(tx.connection):
-        put(tx, FIRST_HEARD, {"at": now})
+    """Store that a sender is about to deliver its first alert, unless one did before."""
+    if first_heard(tx.connection):
+        return
+    # A store from before this checkpoint existed has been hearing alerts since its oldest.
+    oldest = sa.select(sa.func.min(events.c.start)).where(
+        events.c.type == "alert", events.c.source.in_(SENDERS), events.c.end.is_not(None)
+    )
+    put(tx, FIRST_HEARD, {"at": tx.connection.scalar(oldest) or now})
 
 
 def first_heard(connection: sa.Connection) -> Millis:

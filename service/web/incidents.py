@@ -198,7 +198,8 @@ def _row(card: Scorecard, reports: list[Event], scorer: Scorer) -> dict[str, Any
         "counts": row is not None
         and event.start >= (settings.since or 0)
         and not record.incidents_in_maintenance[row],
-        "is_unread": card.inputs.unread.meets(event.start, event.start + settings.settle, card.at),
+        "is_unread": event.start < scorer.history_start
+        or card.inputs.unread.meets(event.start, event.start + settings.settle, card.at),
         "caught_by": [name for name, rule in rules if row is not None and rule.matches[row]],
         "missed_by": [name for name, rule in rules if row is not None and rule.missed[row]],
     }

@@ -4,7 +4,8 @@ import pytest
 
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
-from tests.support.data import T0, alert, at, by_rule
+from alertscore.service.store import checkpoints
+from tests.support.data import T0, alert, at, by_rule, cells
 from tests.support.inferring import DAY_, WEEKS, outage
 
 CONNECTED = 14 * DAY_
@@ -64,3 +65,66 @@ def test_an_export_says_when_the_first_alert_was_heard(app, cli):
     cli("import", "export.jsonl", db="restored.db")
     entries = by_rule(cli("report", "--infer", db="restored.db", format="json").json)
     assert entries["R"]["false_alarms_per_week"] == pytest.approx(12)
+
+
+@pytest.fixture
+def few(make_app, monkeypatch):
+    """Default settings, and three rules that were heard for a week. Down caught one outage."""
+    app = make_app()
+    monkeypatch.setattr(clock, "now", lambda: app.now)
+    app.now = T0 + CONNECTED * MINUTE
+    send(app, "Watchdog", 0)
+    app.now = T0 + WEEKS * MINUTE
+    send(app, "Down", 25_000, 25_060, "nas")
+    send(app, "Load", 25_010, 25_020, "vps")
+    send(app, "Disk", 27_000, 27_010, "pi")
+    app.post(outage(25_000, 25_060))
+    return app
+
+
+def test_a_few_rules_are_not_blamed_for_outages_before_the_first_alert(few, cli):
+    before = few.report()
+    few.post(outage(3000, 3060), outage(5000, 5060, rules=["Down"]))
+    entries = few.report()
+    assert {name: cells(entry) for name, entry in entries.items()} == {
+        "Down": (1, 0, 0),
+        "Load": (0, 1, 1),
+        "Disk": (0, 1, 1),
+    }
+    assert entries["Load"]["time"] == before["Load"]["time"]
+    assert entries["Load"]["false_alarms_per_week"] == pytest.approx(1)
+    assert few.metric("coverage_ratio", window="30d") == 1
+    assert few.client.get("/incidents").text.count("alerts were not read") == 2
+    notes = cli("report", db=few.config.db, format="json").json["notes"]
+    assert any(f"begin at {at(CONNECTED)}, so no earlier incident" in note for note in notes)
+    tried = cli("what-if", rule="Down", extra_for="1m", db=few.config.db, format="json")
+    assert cells(tried.json["rules"][0]) == (1, 0, 0)
+
+
+def test_an_outage_under_way_at_the_first_alert_counts(few):
+    few.post(outage(CONNECTED - 600, CONNECTED + 600))
+    assert cells(few.report()["Down"]) == (1, 0, 1)
+
+
+def test_imported_alerts_stay_the_whole_story_beside_a_webhook(few):
+    few.post(outage(3000, 3060), alert(9000, 9005, "Load"))
+    assert cells(few.report()["Down"]) == (1, 0, 1)
+
+
+def test_a_store_that_never_noted_its_first_alert_begins_with_its_oldest(few):
+    with few.service.db.write() as tx:
+        checkpoints.remove(tx, [checkpoints.FIRST_HEARD])
+    few.post(outage(3000, 3060), outage(26_000, 26_060))
+    send(few, "Disk", 29_000, 29_010)
+    assert cells(few.report()["Down"]) == (1, 0, 1)
+
+
+def test_a_rule_is_blind_only_to_incidents_known_to_be_its_job(few, cli):
+    few.post(outage(26_000, 26_060))
+    finding = few.report()["Disk"]["finding"]
+    assert finding["kind"] == "too little evidence" and "2 incidents" in finding["summary"]
+    exact = by_rule(cli("report", "--no-infer", db=few.config.db, format="json").json)
+    assert exact["Disk"]["finding"]["kind"] == "blind"
+    few.post(outage(28_000, 28_060, rules=["Disk"]), outage(29_000, 29_060, rules=["Disk"]))
+    finding = few.report()["Disk"]["finding"]
+    assert finding["kind"] == "blind" and "may not" not in finding["next_step"]
