@@ -20,6 +20,7 @@ from alertscore.core.scoring.figures import (
     poisson,
     ratio,
     resting_on,
+    resting_on_misses,
 )
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.spans import Spans
@@ -87,7 +88,7 @@ class Counts(Struct, frozen=True, dict=True):
             weekly = resting_on(fp, events.fp * WEEK / self.time.total, (low / weeks, high / weeks))
         return replace(
             Figures.of(events, fp, pages),
-            paged_f1=resting_on(pages, paged_f1),
+            paged_f1=resting_on_misses(events, resting_on(pages, paged_f1)),
             false_alarms_per_week=weekly,
         )
 

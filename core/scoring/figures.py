@@ -5,6 +5,7 @@ from math import exp, lgamma, log, sqrt
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Interval = tuple[float, float]
 
@@ -84,6 +85,7 @@ class EventMatrix(Struct, frozen=True):
     fp: int
     fn: int
     sees_misses: bool = True
+    may_hide_misses: bool = False  # some incident is not yet known to be anyone's miss
 
     @property
     def incidents(self) -> int:
@@ -115,7 +117,7 @@ class Figure(Struct, frozen=True):
     """A number as it may be shown."""
 
     value: float | None  # None if it is undefined, or if alerts that nobody has judged decide it
-    is_partial: bool = False  # it leaves out alerts that nobody has judged
+    is_partial: bool = False  # it leaves out alerts that nobody has judged, or hidden misses
     interval: Interval | None = None
 
     @classmethod
@@ -151,13 +153,14 @@ class Figures(Struct, frozen=True):
         # With no record nothing can be right yet, so a precision of 0 would mislead.
         if fp.is_partial and not (events.sees_misses or events.tp):
             precision = UNKNOWN_FIGURE
+        fn = Figure(events.fn, events.may_hide_misses) if events.sees_misses else UNKNOWN_FIGURE
         return cls(
             tp=Figure(events.tp if events.sees_misses or events.tp else None),
             fp=fp,
-            fn=Figure(events.fn if events.sees_misses else None),
+            fn=fn,
             precision=precision,
-            recall=Figure(events.recall, interval=events.recall_interval),
-            f1=resting_on(fp, events.f1),
+            recall=resting_on(fn, events.recall, events.recall_interval),
+            f1=resting_on_misses(events, resting_on(fp, events.f1)),
             false_pages=false_pages,
         )
 
@@ -167,6 +170,12 @@ def resting_on(count: Figure, value: float | None, interval: Interval | None = N
     if count.value is None or value is None:
         return UNKNOWN_FIGURE
     return Figure(value, count.is_partial, interval)
+
+
+def resting_on_misses(events: EventMatrix, figure: Figure) -> Figure:
+    """Mark a figure that depends on the misses as partial, if some may be hidden."""
+    is_partial = events.may_hide_misses and figure.value is not None
+    return replace(figure, is_partial=True) if is_partial else figure
 
 
 class Matrix(Struct, frozen=True):

@@ -5,7 +5,6 @@ from math import fsum
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from alertscore.core.arrays import Flags, Ints
 from alertscore.core.scoring.counts import (
@@ -13,13 +12,11 @@ from alertscore.core.scoring.counts import (
     Window,
 )
 from alertscore.core.scoring.figures import (
-    UNKNOWN_FIGURE,
     EventMatrix,
     Figure,
     Figures,
     ratio,
 )
-from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import Record
@@ -62,6 +59,12 @@ def matched_incidents(judgement: Judgement) -> Flags:
     return judgement.first_alert[: judgement.recorded] >= 0
 
 
+def accounted_for_by(judgement: Judgement) -> Flags:
+    """The recorded incidents that the rule's alerts match, or that its `covers` takes on."""
+    matched, covers = matched_incidents(judgement), judgement.settings.covers
+    return matched | judgement.record.responsible([], covers) if covers else matched
+
+
 def macro_average(ratios: Sequence[Mapping[str, float | None]]) -> dict[str, float | None]:
     """Each figure's mean, over the rules or classes for which it is known."""
     averages: dict[str, float | None] = {}
@@ -74,7 +77,7 @@ def macro_average(ratios: Sequence[Mapping[str, float | None]]) -> dict[str, flo
 def overall(
     scores: Sequence[Score],
     matches: Iterable[Flags],
-    inputs: ScoringInputs,
+    record: Record,
     settings: Settings,
     window: Window,
 ) -> Overall:
@@ -85,8 +88,8 @@ def overall(
         sum(matrix.fp for matrix in matrices),
         sum(matrix.fn for matrix in matrices),
         all(matrix.sees_misses for matrix in matrices),
+        any(matrix.may_hide_misses for matrix in matrices),
     )
-    record = inputs.record
     start = record.incidents.start
     matched = np.zeros(len(start), dtype=bool)
     for match in matches:
@@ -102,11 +105,6 @@ def overall(
     false_alarms = Figure.total([figures.fp for figures in by_rule])
     false_pages = Figure.total([figures.false_pages for figures in by_rule])
     total = Figures.of(micro, false_alarms, false_pages)
-    # Inference finds a miss only in the metrics, so where those were not searched it finds none.
-    searched = record.flags({key for key, own in inputs.incident_evidence.items() if own.searched})
-    is_inferred = any(score.assumed_fn is not None for score in scores)
-    if is_inferred and (uncaught & record.unassigned & ~searched).any():
-        total = _with_unknown_misses(total)
     macro = macro_average(
         [{name: getattr(rule, name).value for name in FIGURES} for rule in by_rule]
     )
@@ -122,20 +120,6 @@ def overall(
         int((young & ~matched).sum()),
         is_circular,
         bool((uncaught & settings.is_unread(start, partly=True)).any()),
-    )
-
-
-def _with_unknown_misses(figures: Figures) -> Figures:
-    """The figures, with those that rest on the misses marked as partial."""
-
-    def partial(figure: Figure) -> Figure:
-        return figure if figure.value is None else replace(figure, is_partial=True)
-
-    return replace(
-        figures,
-        fn=Figure.total([figures.fn, UNKNOWN_FIGURE]),
-        recall=partial(figures.recall),
-        f1=partial(figures.f1),
     )
 
 

@@ -12,6 +12,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.inference.context import Context
 from alertscore.core.inference.inferred import Inferred
 from alertscore.core.record.evidence import IncidentEvidence, NearMiss
+from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import judge
 from alertscore.core.scoring.overall import matched_incidents
 from alertscore.core.scoring.subjects import OTHER, Subjects, subjects_of
@@ -112,6 +113,10 @@ class BaseInference(Struct, frozen=True, dict=True):
     def may_have_missed(self, rule: str) -> bool:
         """Whether a rule may count as missing an incident that nobody assigned to it."""
         return True
+
+    def hides_misses(self, window: Window) -> bool:
+        """Whether an incident in the window may be the miss of a rule that is not yet known."""
+        return False
 
     def questions(self, by_rule: "Iterable[Unanswered]") -> "Questions | None":
         """All that there is to ask about these rules, or None if nothing is ever asked."""

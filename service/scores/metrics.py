@@ -63,7 +63,7 @@ def _figure(name: str) -> Callable[[Counts], float | None]:
 def _is_partial(scored: Score | Overall) -> int:
     counts = scored.figures.fp, scored.figures.false_pages
     is_partial = any(count.value is None or count.is_partial for count in counts)
-    return int(is_partial or scored.figures.recall.is_partial)
+    return int(is_partial or scored.figures.fn.is_partial)
 
 
 def _open_holes(drills: Json) -> dict[str, int]:
@@ -121,7 +121,7 @@ RULE_FAMILIES = (
     ),
     Family(
         "partial",
-        "1 if precision, F1 and false pages leave out alerts that nobody has judged.",
+        "1 if unjudged alerts or unsearched incidents could change the rule's figures.",
         _is_partial,
     ),
     Family(
@@ -149,7 +149,11 @@ OVERALL_FAMILIES = (
         Family(f"average_{name}_ratio", f"The {name} across rules.", _average(name), "average")
         for name in FIGURES
     ),
-    Family("average_partial", "1 if the averages leave out unjudged events.", _is_partial),
+    Family(
+        "average_partial",
+        "1 if the averages or the coverage leave out unjudged or unread events.",
+        lambda overall: int(overall.may_have_caught_more or _is_partial(overall)),
+    ),
     Family(
         "coverage_ratio",
         "The share of incidents that any alert matched.",

@@ -17,7 +17,7 @@ from alertscore.core.rules.routing import Routing
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Score, Window, count
 from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.overall import Overall, matched_incidents, overall
+from alertscore.core.scoring.overall import Overall, accounted_for_by, matched_incidents, overall
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import Millis, format_time
 from alertscore.service.scores.live_findings import around_last_change, evidence_notes, live_finding
@@ -83,6 +83,7 @@ def build_report(
     results = []
     firings = []
     matched = np.zeros(len(incidents), dtype=bool)
+    accounted_for = matched.copy()
     unanswered = []
     # One rule's messages depend on the others, which share its groups and may inhibit it.
     names = scorer.rule_names() if only is None or paging.routing else [only]
@@ -94,9 +95,12 @@ def build_report(
             continue
         results.append(live_result(scorer, judgement, window))
         matched |= matched_incidents(judgement)
+        accounted_for |= accounted_for_by(judgement)
         if infers:
             timelines.add(judgement)
             unanswered.append(Unanswered.of(judgement))
+    informed = scorer.knowing(accounted_for) if only is None else scorer
+    results = [with_hidden_misses(informed, result) for result in results]
 
     def notified_under(routing: Routing | None) -> NotificationReport | None:
         if routing is None:
@@ -116,7 +120,7 @@ def build_report(
     results.sort(key=lambda result: fix_first(result.score, result.finding, result.notifications))
     scores = [result.score for result in results]
     across = (
-        overall(scores, [matched], scorer.inputs, scorer.settings(), window)
+        overall(scores, [matched], scorer.inputs.record, scorer.settings(), window)
         if only is None
         else None
     )
@@ -182,6 +186,12 @@ def live_result(scorer: Scorer, judgement: Judgement, window: Window) -> RuleRes
         notes.append("no longer loaded, so later incidents do not count as misses")
     notes += circular_notes(scorer.config, known_rule.current)
     return replace(result, notes=notes, change=_latest_change(known_rule, judgement, window))
+
+
+def with_hidden_misses(scorer: Scorer, result: RuleResult) -> RuleResult:
+    """Mark a result that may lack misses, which depends on what the other rules caught."""
+    score = scorer.with_hidden_misses(result.score, result.settings, result.window)
+    return replace(result, score=score)
 
 
 def _latest_change(

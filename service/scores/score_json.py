@@ -38,7 +38,7 @@ def counts_json(counts: Counts) -> Json:
 
 
 def partial_figures(figures: Figures) -> list[str]:
-    """The names of the figures that leave out alerts which nobody has judged."""
+    """The names of the figures that unjudged alerts or hidden misses could change."""
     return [name for name, figure in asdict(figures).items() if figure.is_partial]
 
 

@@ -22,6 +22,7 @@ from alertscore.service.scores.scorecards import (
     Scorecard,
     made_from,
     rule_card,
+    with_hidden_misses,
 )
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
@@ -196,17 +197,17 @@ class Scoreboard:
                 cards[name] = rule_card(informed, name, windows)
         for name in [name for name, card in cards.items() if card.misses and name not in last]:
             cards[name] = rule_card(informed, name, windows)
+        cards = {name: with_hidden_misses(cards[name], informed, windows) for name in names}
 
         matches = [reduce(np.logical_or, (card.matches for card in cards.values()), nothing)]
         across = {
             name: overall(
                 [card.scores[name] for card in cards.values()],
                 matches,
-                scorer.inputs,
+                scorer.inputs.record,
                 scorer.settings(),
                 window,
             )
             for name, window in windows.items()
         }
-        ordered = {name: cards[name] for name in names}
-        return Scorecard(scorer.at, scorer.inputs, ordered, across, informed.known)
+        return Scorecard(scorer.at, scorer.inputs, cards, across, informed.known)

@@ -17,7 +17,7 @@ from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
-from alertscore.core.scoring.overall import Overall, matched_incidents
+from alertscore.core.scoring.overall import Overall, accounted_for_by, matched_incidents
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.subjects import OTHER, Subjects
@@ -187,11 +187,9 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
     inferred = scorer.inference.infer(rule)
     judgement = scorer.judge(rule, inferred)
     outcome = judgement.alert_outcome
-    matches = matched_incidents(judgement)
     unmatched = (outcome > AlertOutcome.COLLATERAL) & (outcome != AlertOutcome.LEFT_OUT)
     unmatched &= ~inferred.by_user if inferred else judgement.alerts.verdict == UNLABELLED
     scores = {name: score(judgement, window) for name, window in windows.items()}
-    covers = judgement.settings.covers
     active = None
     if inferred:
         margin = reach(judgement.settings, inferred.rule_context.longest_hold)
@@ -207,8 +205,8 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
             for name, window in windows.items()
         },
         trend=_trends(judgement, windows),
-        matches=matches,
-        accounted_for=matches | inputs.record.responsible([], covers) if covers else matches,
+        matches=matched_incidents(judgement),
+        accounted_for=accounted_for_by(judgement),
         missed=judgement.incident_outcome[: judgement.recorded] == IncidentOutcome.MISSED,
         misses=scorer.inference.misses_by_id(rule) if inferred else {},
         alerts=judgement.alerts,
@@ -219,6 +217,15 @@ def rule_card(scorer: Scorer, rule: str, windows: dict[str, Window]) -> RuleCard
         firings=JudgedFirings.of(judgement) if inputs.paging.routing else None,
         cost=time.thread_time() - began,
     )
+
+
+def with_hidden_misses(card: RuleCard, scorer: Scorer, windows: dict[str, Window]) -> RuleCard:
+    """Mark the scores that may lack misses, which depends on what the other rules caught."""
+    scores = {
+        name: scorer.with_hidden_misses(card.scores[name], card.settings, window)
+        for name, window in windows.items()
+    }
+    return replace(card, scores=scores)
 
 
 def _next_change(scorer: Scorer, judgement: Judgement, rule: str) -> Millis:

@@ -11,6 +11,7 @@ from alertscore.core.arrays import Flags
 from alertscore.core.inference.inferred import Inferred
 from alertscore.core.record.events import Incident
 from alertscore.core.rules.routing import Routing
+from alertscore.core.scoring.counts import Score, Window
 from alertscore.core.scoring.matching import Judgement, judge
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import REAL
@@ -62,6 +63,14 @@ class Scorer(Scope, frozen=True, dict=True):
             inferred = inferred.missing(self.inference.assumed_misses(rule))
         alerts = self.inputs.alerts_of(rule)
         return judge(alerts, self.inputs.record, settings, self.known_until, attribution=inferred)
+
+    def with_hidden_misses(self, score: Score, settings: Settings, window: Window) -> Score:
+        """A rule's score, which says whether inference may have overlooked misses of the rule."""
+        are_inferred = score.assumed_fn is not None and not settings.covers
+        may_hide_misses = are_inferred and self.inference.hides_misses(window)
+        if may_hide_misses == score.events.may_hide_misses:
+            return score
+        return replace(score, events=replace(score.events, may_hide_misses=may_hide_misses))
 
     def knowing(self, accounted_for: Flags) -> "Scorer":
         """Return a copy that need not work out again which incidents some rule accounts for."""

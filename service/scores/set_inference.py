@@ -12,6 +12,8 @@ from alertscore.core.inference.inferred import Inferred
 from alertscore.core.inference.questions import Questions, Unanswered
 from alertscore.core.inference.roles import infer
 from alertscore.core.record.answers import said_of
+from alertscore.core.scoring.counts import Window
+from alertscore.core.scoring.overall import incidents_in
 from alertscore.core.scoring.spans import NO_SPANS
 from alertscore.core.wording import counted
 from alertscore.service.scores.inference import BaseInference, KnownInference
@@ -76,6 +78,23 @@ class SetInference(BaseInference, frozen=True, dict=True):
 
     def may_have_missed(self, rule: str) -> bool:
         return rule in self.near_misses or not self.scope.infers(self.scope.settings_of(rule))
+
+    def hides_misses(self, window: Window) -> bool:
+        unsearched = self._unsearched & incidents_in(self.scope.inputs.record, window)
+        return bool(unsearched.any() and (unsearched & ~self.accounted_for).any())
+
+    @cached_property
+    def _unsearched(self) -> Flags:
+        """The settled incidents that name no rule, and whose metrics were not searched.
+
+        Inference finds a miss only in the metrics, so for these it finds none.
+        """
+        inputs, settings = self.scope.inputs, self.scope.resolved()
+        start = inputs.record.incidents.start
+        is_scored = (start >= (settings.since or 0)) & ~settings.is_unread(start)
+        is_scored &= start + settings.settle <= self.scope.known_until
+        searched = (key for key, evidence in inputs.incident_evidence.items() if evidence.searched)
+        return is_scored & inputs.record.unassigned & ~inputs.record.flags(searched)
 
     def questions(self, by_rule: Iterable[Unanswered]) -> Questions:
         return Questions.of(by_rule, self.context)

@@ -20,7 +20,7 @@ from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
 from alertscore.service.runtime.rule_values import rule_values
 from alertscore.service.scores.live_findings import unread_notes
-from alertscore.service.scores.report import live_result
+from alertscore.service.scores.report import live_result, with_hidden_misses
 from alertscore.service.scores.rule_result import NO_COVERS
 from alertscore.service.web import charts
 from alertscore.service.web.common import (
@@ -57,7 +57,7 @@ def rule(
     window = chosen_window(service, window)
     span = scorer.window(config.window_lengths[window])
     judgement = scorer.judge(name)
-    result = live_result(scorer, judgement, span)
+    result = with_hidden_misses(scorer, live_result(scorer, judgement, span))
     known_rule = scorer.inputs.rules.get(name)
     if sent := service.scoreboard.notify().get(window):
         result = replace(result, notifications=sent.rules.get(name))

@@ -282,7 +282,7 @@ def test_rules_and_past_firings_come_from_its_api(cli, server, monkeypatch):
 
 @pytest.mark.parametrize(("still_read", "lost"), [("grafana", "Busy"), ("prometheus", "Hot")])
 def test_reading_one_program_says_nothing_of_the_others_rules(
-    cli, write, tmp_path, monkeypatch, still_read, lost
+    cli, write, make_app, tmp_path, monkeypatch, still_read, lost
 ):
     def grafana(path, *_):
         return 200, export(A, above("A", 80)) if path.endswith("export") else []
@@ -307,6 +307,9 @@ def test_reading_one_program_says_nothing_of_the_others_rules(
         entries = by_rule(cli("report", "--no-infer", format="json").json)
         misses = {name: entry["events"]["fn"] for name, entry in entries.items()}
         assert misses == {"Busy": 1, "Hot": 1} | {lost: 0}
+        app = make_app(scoring={"infer": "off"})
+        app.now = clock.now()
+        assert app.metric("average_partial", window="7d") == 1
 
         poll(1000, **sources)
         text = cli("report").out

@@ -116,7 +116,7 @@ def test_a_new_incident_recounts_only_the_rules_near_it(inferring):
     before = board.refresh().rules
     inferring.post(outage(5000, 5030, "pi"))
     after = board.refresh().rules
-    assert after["R"].scores is before["R"].scores
+    assert after["R"].findings is before["R"].findings
     assert after["Down"].scores["30d"].events.tp == 2
 
 

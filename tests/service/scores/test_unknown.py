@@ -84,7 +84,8 @@ def check_agreement(entry, scraped, overview, page, window):
         if {*RATIOS, "false_pages"}.intersection(entry["partial"]):
             assert metric(scraped, "partial", **labels) == 1
         if not any(each["outcome"] in ("pending", "unreviewed") for each in entry["alerts"]):
-            assert metric(scraped, "partial", **labels) == ("false_pages" in entry["partial"]) or (
+            is_partial = not {"false_pages", "fn"}.isdisjoint(entry["partial"])
+            assert metric(scraped, "partial", **labels) == is_partial or (
                 entry["false_pages"] is None
             )
         for cell in ("tp", "fp", "fn"):

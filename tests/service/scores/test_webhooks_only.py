@@ -47,7 +47,7 @@ def test_rates_are_over_the_time_that_was_heard(app, cli):
     assert tried.json["rules"][0]["false_alarms_per_week"] == pytest.approx(12)
 
 
-def test_no_miss_is_claimed_where_none_could_be_seen(app):
+def test_no_miss_is_claimed_where_none_could_be_seen(app, cli):
     send(app, "Down", 28_000, 28_060, "nas")
     app.post(
         alert(CONNECTED - 3 * DAY_, rule="Long", labels={"instance": "pi:9100"}, verdict="noise")
@@ -55,7 +55,15 @@ def test_no_miss_is_claimed_where_none_could_be_seen(app):
     app.post(outage(28_000, 28_060))
     assert app.metric("average_partial", window="7d") == 1
     assert "recall ~1.00" in app.client.get("/?window=7d").text
+    for name in ("Down", "R"):
+        assert "fn" in app.report()[name]["partial"]
+    assert "~1.00" in app.client.get("/rule?name=Down&window=7d").text
+    alone = cli("report", "--infer", rule="Down", db=app.config.db, format="json").json
+    assert {"recall", "f1", "paged_f1"} <= set(alone["rules"][0]["partial"])
+    assert app.metric("partial", rule="Down", window="7d") == 1
     app.patch("i20500", rules=["Down"])
+    assert app.metric("partial", rule="Down", window="7d") == 0
+    assert not app.report()["Down"]["partial"]
     assert app.metric("average_partial", window="7d") == 0
     assert "recall 0.50" in app.client.get("/?window=7d").text
 
