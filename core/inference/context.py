@@ -21,7 +21,7 @@ from alertscore.core.inference.heuristics import (
 from alertscore.core.inference.rates import RateSpan
 from alertscore.core.record.answers import Answers, about_finding, about_incident, said
 from alertscore.core.record.evidence import RuleEvidence
-from alertscore.core.rules.heartbeats import is_heartbeat
+from alertscore.core.rules.heartbeats import always_holds, is_heartbeat
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
@@ -120,6 +120,7 @@ class RuleContext(Struct, frozen=True, dict=True):
     answers: Answers = {}
     evidence: RuleEvidence | None = None
     earlier_holds: tuple[tuple[Millis, Millis], ...] = ()  # each earlier version's end and `for`
+    sent_exprs: tuple[str, ...] = ()  # what its alerts' links show, for a rule that was never read
 
     @classmethod
     def of(cls, inputs: ScoringInputs, rule: str) -> "RuleContext":
@@ -131,6 +132,7 @@ class RuleContext(Struct, frozen=True, dict=True):
             inputs.answers.get(rule, {}),
             inputs.rule_evidence.get(rule),
             tuple((new.at, _shortest_hold(old.rules)) for old, new in pairwise(known.versions)),
+            inputs.sent_exprs.get(rule, ()),
         )
 
     def holds_at(self, times: Ints) -> Ints:
@@ -152,7 +154,9 @@ class RuleContext(Struct, frozen=True, dict=True):
 
     @cached_property
     def is_heartbeat(self) -> bool:
-        return bool(self.rules) and all(map(is_heartbeat, self.rules))
+        if self.rules:
+            return all(map(is_heartbeat, self.rules))
+        return bool(self.sent_exprs) and all(map(always_holds, self.sent_exprs))
 
     @cached_property
     def is_reminder(self) -> bool:
@@ -162,7 +166,8 @@ class RuleContext(Struct, frozen=True, dict=True):
             return answer
         if self.is_heartbeat or (self.current_evidence and self.current_evidence.counts_down):
             return True
-        return bool(self.rules) and all(is_countdown(rule.expr) for rule in self.rules)
+        exprs = [rule.expr for rule in self.rules] or self.sent_exprs
+        return bool(exprs) and all(map(is_countdown, exprs))
 
     def says(self, finding: str) -> bool | None:
         """Whether the user confirmed or rejected a kind of finding; None if neither."""

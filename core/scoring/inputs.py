@@ -42,6 +42,7 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     is_reading_history: bool = False  # a server's past alerts have only partly arrived
     read: TimesRead = TimesRead()
     senders: dict[str, str | None] = {}  # by rule; None if the user posted or imported its alerts
+    sent_exprs: dict[str, tuple[str, ...]] = {}  # by rule: those that its alerts link to
     first_heard: Millis = 0  # when a sender first delivered an alert
     series_label_map: SubjectLabelMap = NO_LABEL_MAP  # learned from the series that a replay reads
 

@@ -108,8 +108,7 @@ class SetInference(BaseInference, frozen=True, dict=True):
         if inputs.alerts and not inputs.rules:
             return [
                 "without your rules and their metrics, alertscore cannot tell which rule missed an "
-                "incident, which is dead, or which counts down to a date; pass --prometheus URL to "
-                "`serve` or `poll`"
+                "incident, or which is dead; pass --prometheus URL to `serve` or `poll`"
             ]
         loaded = [n for n in scope.rule_names() if n in inputs.rules and inputs.rules[n].loaded]
         rules = sum(name not in inputs.rule_evidence for name in loaded)

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import parse_qs
 
 import msgspec
 import numpy as np
@@ -31,7 +32,7 @@ _ALERTS = sa.select(
     _column.verdict,
     _column.deleted,
 )
-_SENDERS = sa.select(_column.rule, _column.source).where(
+_SENDERS = sa.select(_column.rule, _column.source, _column.link).where(
     is_among(_column.id, "values"), _column.source.in_(SENDERS)
 )
 _COUNTERS = sa.select(counters.c.revision, counters.c.generation)
@@ -90,6 +91,7 @@ class Mirror:
         changed_rules = rules.known(connection, self._revision)
         result = connection.execute(alerts.execution_options(yield_per=_ROWS_AT_ONCE))
         tables = self._tables(row for part in result.partitions() for row in part)
+        senders, exprs = _sent_with(connection, tables)
         return ScoringInputs(
             old.alerts | tables,
             record_of(list(self._others.values())) if changed else old.record,
@@ -100,7 +102,8 @@ class Mirror:
             evidence.paging(connection, self._revision) or old.paging,
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
             checkpoints.times_read(connection),
-            old.senders | _senders(connection, tables),
+            old.senders | senders,
+            old.sent_exprs | exprs,
             checkpoints.first_heard(connection),
         )
 
@@ -151,8 +154,22 @@ class Mirror:
         return self._labels[text]
 
 
-def _senders(connection: sa.Connection, tables: dict[str, AlertTable]) -> dict[str, str | None]:
-    """The sender of each rule's alerts, if any. Asking for its first and last spares a scan."""
+def _sent_with(
+    connection: sa.Connection, tables: dict[str, AlertTable]
+) -> tuple[dict[str, str | None], dict[str, tuple[str, ...]]]:
+    """For each rule, the sender of its alerts if any, and the expressions in their links.
+
+    Asking only for a rule's first and last alert spares a scan.
+    """
     ids = [f"{table.ids[row]:016x}" for table in tables.values() if len(table) for row in (0, -1)]
-    rows = connection.execute(_SENDERS, {"values": ids})
-    return dict.fromkeys(tables) | {row.rule: row.source for row in rows}
+    senders: dict[str, str | None] = dict.fromkeys(tables)
+    exprs: dict[str, tuple[str, ...]] = dict.fromkeys(tables, ())
+    for rule, source, link in connection.execute(_SENDERS, {"values": ids}):
+        senders[rule] = source
+        exprs[rule] += _graphed_exprs(link or "")
+    return senders, exprs
+
+
+def _graphed_exprs(link: str) -> tuple[str, ...]:
+    """The expression in a link to Prometheus's graph page, which it gives every alert."""
+    return tuple(parse_qs(link.partition("?")[2]).get("g0.expr", ()))

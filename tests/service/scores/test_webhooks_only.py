@@ -1,5 +1,7 @@
 """A store that only receives alerts knows nothing of the time before it was connected."""
 
+from urllib.parse import urlencode
+
 import pytest
 
 from alertscore.core.times import MINUTE
@@ -11,10 +13,10 @@ from tests.support.inferring import DAY_, WEEKS, outage
 CONNECTED = 14 * DAY_
 
 
-def send(app, name, start, end=None, host="pi"):
+def send(app, name, start, end=None, host="pi", link=""):
     body = {"labels": {"alertname": name, "instance": f"{host}:9100"}, "startsAt": at(start)}
     body |= {"status": "resolved", "endsAt": at(end)} if end else {"status": "firing"}
-    app.send("/webhooks/alertmanager", {"alerts": [body]})
+    app.send("/webhooks/alertmanager", {"alerts": [body | {"generatorURL": link}]})
 
 
 @pytest.fixture
@@ -73,6 +75,31 @@ def test_an_export_says_when_the_first_alert_was_heard(app, cli):
     cli("import", "export.jsonl", db="restored.db")
     entries = by_rule(cli("report", "--infer", db="restored.db", format="json").json)
     assert entries["R"]["false_alarms_per_week"] == pytest.approx(12)
+
+
+def graph(expr):
+    return "http://prometheus:9090/graph?" + urlencode({"g0.expr": expr, "g0.tab": 1})
+
+
+@pytest.mark.parametrize(
+    ("link", "kind"),
+    [
+        (graph("probe_ssl_earliest_cert_expiry - time() < 86400 * 14"), "reminder"),
+        (graph("vector(1)"), "reminder"),
+        (graph("node_load1 > 4"), "stuck"),
+        (graph("((time() <"), "stuck"),
+        ("http://[prometheus/graph?g0.expr=%ff&&=", "stuck"),
+        ("", "stuck"),
+    ],
+)
+def test_the_link_of_an_alert_shows_that_it_is_meant_to_stand(app, cli, link, kind):
+    send(app, "Standing", CONNECTED + DAY_, link=link)
+    entry = app.report()["Standing"]
+    assert (entry["finding"]["kind"], entry["events"]["fp"]) == (kind, kind == "stuck")
+    cli("export", "export.jsonl", db=app.config.db)
+    cli("import", "export.jsonl", db="restored.db")
+    entries = by_rule(cli("report", "--infer", db="restored.db", format="json").json)
+    assert entries["Standing"]["finding"]["kind"] == kind
 
 
 @pytest.fixture
