@@ -1,6 +1,7 @@
 """Why a replayed rule missed an incident."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -14,9 +15,8 @@ from alertscore.core.promql.rewrite import narrowed_if_valid
 from alertscore.core.promql.selector import Matcher, escaped
 from alertscore.core.promql.threshold import Threshold, format_number
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.hosts import hosts_of
+from alertscore.core.scoring.hosts import logged_hosts
 from alertscore.core.scoring.matching import Judgement
-from alertscore.core.scoring.subjects import OTHER, Subjects
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.times import describe_duration
 
@@ -31,18 +31,19 @@ class Miss(Struct):
     low: float = np.inf
     high: float = -np.inf
     is_about: Callable[[Labels], bool] | None = None  # if set, it replaces comparing the labels
-    host: Subjects | None = None  # if the series name the incident's host by another label
+    is_on_other_host: Callable[[Labels], bool] = lambda _: False
 
     def concerns(self, labels: Labels) -> bool:
         """Whether a series with these labels could have caught the incident."""
         if self.is_about:
             return self.is_about(labels)
-        if self.host and self.host.relations(labels)[0] == OTHER:
+        if self.is_on_other_host(labels):
             return False
+        compared = comparable(labels)
         return all(
-            labels[name] in alternatives(name, value)
+            compared[name] in alternatives(name, value)
             for name, value in self.labels.items()
-            if name in labels
+            if name in compared
         )
 
     @classmethod
@@ -52,9 +53,11 @@ class Miss(Struct):
         start = int(judgement.incident_start[row])
         end = int(judgement.incident_end[row])
         labels = without(comparable(judgement.incident(row).labels), settings.ignore_labels)
-        host = hosts_of([labels], settings.host_map) if settings.host_map.slots else None
-        ticks = grid.between(start - settings.lead, end + settings.grace)
-        return cls(row, ticks, labels, host=host)
+        miss = cls(row, grid.between(start - settings.lead, end + settings.grace), labels)
+        if settings.host_map.slots and row < judgement.recorded:
+            hosts = logged_hosts(judgement.record, settings.ignore_labels)
+            miss.is_on_other_host = partial(hosts.is_on_other_host, row, settings.host_map)
+        return miss
 
 
 def narrowed_for(misses: Sequence[Miss], rule: Rule, expr: str) -> str:
@@ -82,7 +85,7 @@ def observe(misses: Iterable[Miss], rule: Rule, chunk: list[Series]) -> None:
         return
     first = min(s.ticks[0] for s in chunk)
     last = max(s.ticks[-1] for s in chunk)
-    labelled = [(series, comparable(rule.alert_labels(series.labels))) for series in chunk]
+    labelled = [(series, rule.alert_labels(series.labels)) for series in chunk]
     for miss in misses:
         if miss.grid.last < first or miss.grid.first > last:
             continue

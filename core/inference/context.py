@@ -28,7 +28,12 @@ from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS, Spans
-from alertscore.core.scoring.subjects import NO_LABEL_MAP, SubjectLabelMap
+from alertscore.core.scoring.subjects import (
+    NO_LABEL_MAP,
+    SubjectLabelMap,
+    learn_label_map,
+    vocabulary,
+)
 from alertscore.core.scoring.tables import IGNORE, NOISE
 from alertscore.core.times import Millis
 
@@ -74,9 +79,13 @@ class Context(Struct, frozen=True):
             rule: _suspected_by(rule, inputs, disturbed, quiet_share, scored) for rule in rules
         }
         suspected = Spans.union_of(by_rule.values())
+        label_sets = [table.label_sets for table in inputs.alerts.values()]
+        label_map = learn_label_map(
+            vocabulary(incidents.label_sets), frozenset().union(*map(vocabulary, label_sets))
+        )
         return cls(
             zone=zone,
-            label_map=inputs.label_map,
+            label_map=label_map,
             since=since,
             quiet_share=quiet_share,
             suspected=suspected,

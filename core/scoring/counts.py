@@ -267,12 +267,13 @@ def _observed(judgement: Judgement, window: Window) -> tuple[Millis, Millis]:
 def _quiet_unseen(judgement: Judgement, start: Millis, end: Millis) -> Millis:
     """The time without alerts or incidents in which the rule was not seen to be quiet.
 
-    That is while it was not loaded or not read, and with inference, before the alerts on record
-    begin.
+    That is while it was not loaded or not read, and before the alerts on record begin.
     """
     absences, unread = judgement.settings.absences, judgement.settings.unread
-    if judgement.attribution and judgement.attribution.known_since > start:
-        unread += ((start, judgement.attribution.known_since),)
+    attribution = judgement.attribution
+    began = max(judgement.settings.history_start, attribution.known_since if attribution else 0)
+    if began > start:
+        unread += ((start, began),)
     if not (absences or unread):
         return 0
     restored = ints([restored or end for _, restored in absences])

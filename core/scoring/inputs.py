@@ -1,11 +1,11 @@
 """Everything that scores are computed from, at one moment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from msgspec import Struct, field
 
-from alertscore.core.labels import label_key
+from alertscore.core.labels import Labels, label_key
 from alertscore.core.record.answers import Answers
 from alertscore.core.record.events import Alert, Event, Incident, Maintenance
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
@@ -14,12 +14,8 @@ from alertscore.core.record.updates import Reported, fold, merged
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
-from alertscore.core.scoring.subjects import (
-    NO_LABEL_MAP,
-    SubjectLabelMap,
-    learn_label_map,
-    vocabulary,
-)
+from alertscore.core.scoring.hosts import HostMap, logged_hosts
+from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import AlertTable, Record
 from alertscore.core.scoring.unread import LONGEST_READING_LAG, TimesRead, Unread
 from alertscore.core.times import Millis
@@ -44,7 +40,7 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     senders: dict[str, str | None] = {}  # by rule; None if the user posted or imported its alerts
     sent_exprs: dict[str, tuple[str, ...]] = {}  # by rule: those that its alerts link to
     first_heard: Millis = 0  # when a sender first delivered an alert
-    series_label_map: SubjectLabelMap = NO_LABEL_MAP  # learned from the series that a replay reads
+    series: Sequence[Labels] = ()  # those that a replay reads, if their hosts matter
 
     @classmethod
     def of(cls, reports: Iterable[Reported], rules: Iterable[KnownRule] = ()) -> "ScoringInputs":
@@ -65,17 +61,25 @@ class ScoringInputs(Struct, frozen=True, dict=True):
         tables = {rule: AlertTable.of(rule, listed) for rule, listed in alerts.items()}
         return cls(tables, record_of(events), {known_rule.rule: known_rule for known_rule in rules})
 
-    @property
+    @cached_property
     def sent_rules(self) -> list[str]:
         """The rules whose alerts Prometheus, Alertmanager or Grafana sent."""
         return [rule for rule, sender in self.senders.items() if sender]
 
+    def host_map(self, ignored: frozenset[str]) -> HostMap:
+        """How the alerts and the replayed series name the incidents' hosts."""
+        if ignored not in self._host_maps:
+            hosts = logged_hosts(self.record, ignored)
+            carried = [
+                LabelSets(self.series),
+                *(table.label_sets for table in self.alerts.values()),
+            ]
+            self._host_maps[ignored] = hosts.learn(carried if hosts.rows else [])
+        return self._host_maps[ignored]
+
     @cached_property
-    def label_map(self) -> SubjectLabelMap:
-        """Which labels of the alerts name the incidents' subjects."""
-        carried = (vocabulary(table.label_sets) for table in self.alerts.values())
-        logged = vocabulary(self.record.incidents.label_sets)
-        return learn_label_map(logged, frozenset().union(*carried))
+    def _host_maps(self) -> dict[frozenset[str], HostMap]:
+        return {}
 
     @cached_property
     def has_supplied_history(self) -> bool:

@@ -19,7 +19,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.arrays import NONE, Flags, Ints, ints
+from alertscore.core.arrays import NONE, Flags, Ints, expanded, ints
 from alertscore.core.labels import LabelKey, Labels, alternatives, comparable, label_key
 from alertscore.core.scoring.spans import Spans, covering, range_max
 
@@ -164,18 +164,20 @@ class Join(Struct, frozen=True):
         sides = ((one.where(left), other.where(right)) for one, other in self.blocks)
         return Join(tuple(pair for pair in sides if len(pair[0].rows) and len(pair[1].rows)))
 
-    def among(self, left_groups: Ints, allowed: Flags) -> "Join":
-        """Restrict the join to the pairs for which `allowed[left row's group, right row]` holds.
+    def among(self, left_groups: Ints, allowed: Ints) -> "Join":
+        """Restrict the join to `allowed`: sorted pairs of a right row and a left row's group.
 
         Each class is split by group. A right row stands in one part for each group that it allows.
         """
-        allows_all = np.asarray(allowed.all(axis=0))
-        blocks = list(self.where(right=allows_all).blocks)
-        for left, right in self.where(right=~allows_all).blocks:
-            groups, positions = np.nonzero(allowed[:, right.rows])
+        allowed_rows, allowed_groups = allowed.T
+        blocks = []
+        for left, right in self.blocks:
+            first, after = allowed_rows.searchsorted([right.rows, right.rows + 1])
+            positions, pairs = expanded(first, after - first)
             # A key has its class in the high bits, which leaves the low ones for the group.
-            parts, numbers = np.unique(right.keys[positions] + groups, return_inverse=True)
+            right_parts = right.keys[positions] + allowed_groups[pairs]
             left_parts = left.keys + left_groups[left.rows]
+            parts, numbers = np.unique(right_parts, return_inverse=True)
             if (is_paired := np.isin(left_parts, parts)).any():
                 left_side = _side(left.rows[is_paired], parts.searchsorted(left_parts[is_paired]))
                 blocks.append((left_side, _side(right.rows[positions], numbers)))

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from alertscore.core.arrays import NONE, Flags, Ints
 from alertscore.core.record.events import Incident
-from alertscore.core.scoring.hosts import without_other_hosts
+from alertscore.core.scoring.hosts import logged_hosts, without_other_hosts
 from alertscore.core.scoring.implied import imply
 from alertscore.core.scoring.join import Join
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import Spans
-from alertscore.core.scoring.tables import IGNORE, NOISE, OPEN, REAL, AlertTable, Record, SpanTable
+from alertscore.core.scoring.tables import IGNORE, NOISE, REAL, AlertTable, Record, SpanTable
 from alertscore.core.times import Millis
 
 
@@ -227,7 +227,9 @@ def judge(
     if attribution is None:
         answered_for = record.responsible([alerts.rule, *replaces], settings.covers)
         agreeing = recorded.index.agreeing(alerts.label_sets, alerts.series, settings.ignore_labels)
-        agreeing = without_other_hosts(agreeing, alerts, record, settings.host_map)
+        if settings.host_map.slots:
+            hosts = logged_hosts(record, settings.ignore_labels)
+            agreeing = without_other_hosts(agreeing, alerts, hosts, settings.host_map)
     else:
         answered_for = attribution.answered_for
         agreeing = Join.of_pairs(*attribution.links)
@@ -253,6 +255,7 @@ def judge(
     exists = start <= at
     responsible = answered_for & ~is_left_out & exists
     waiting = end > at if replayed else at < start + settings.settle
+    is_seen = settings.is_seen(start, end)
     end = np.minimum(end, at)
     match_from = start - settings.lead
     match_until = end + settings.grace
@@ -263,10 +266,7 @@ def judge(
     possible = agreeing.where(eligible, exists)
     first_alert = possible.first_inside(alerts.start, match_from, match_until)
     matched = first_alert >= 0
-    for removed, restored in settings.absences:
-        responsible &= matched | (start < removed) | (start >= (restored or OPEN))
-    if settings.unread:
-        responsible &= matched | ~settings.is_unread(start)
+    responsible &= matched | is_seen
     caught = responsible & matched
     # For each alert, a matching incident that the rule caught, and one that it is not judged on.
     caught_incident = possible.where(right=caught).range_around(

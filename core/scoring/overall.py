@@ -90,13 +90,13 @@ def overall(
         all(matrix.sees_misses for matrix in matrices),
         any(matrix.may_hide_misses for matrix in matrices),
     )
-    start = record.incidents.start
+    start, end = record.incidents.start, record.incidents.ends(settings.open_incident_limit)
     matched = np.zeros(len(start), dtype=bool)
     for match in matches:
         matched |= match
     counted = incidents_in(record, window)
     counted &= start >= (settings.since or 0)
-    counted &= matched | ~settings.is_unread(start)
+    counted &= matched | ~settings.is_unread(start, end)
     is_circular = bool(counted.any() and (record.suggested & matched)[counted].all())
     young = counted & (start + settings.settle > window.end)
     counted &= ~young
@@ -119,7 +119,7 @@ def overall(
         int((young & matched).sum()),
         int((young & ~matched).sum()),
         is_circular,
-        bool((uncaught & settings.is_unread(start, partly=True)).any()),
+        bool((uncaught & settings.is_unread(start, end, partly=True)).any()),
     )
 
 

@@ -86,6 +86,8 @@ class Reasons:
                 assumed = judgement.attribution and judgement.attribution.miss_reason(row)
                 return assumed or self.already_firing(row) or self._near_miss(row)
             case IncidentOutcome.LEFT_OUT:
+                if judgement.incident_end[row] < (began := self._settings.history_start):
+                    return f"ended before the alerts on record begin, at {format_time(began)}"
                 return self._left_out(judgement.incident_start[row])
             case IncidentOutcome.NOT_RESPONSIBLE:
                 return "this rule is not judged on it"
@@ -139,7 +141,7 @@ class Reasons:
         for removed, restored in self._settings.absences:
             if removed <= start < (restored or OPEN):
                 return f"started after this rule was removed, at {format_time(removed)}"
-        if self._settings.is_unread(ints([start]))[0]:
+        if self._settings.is_unread(ints([start]), ints([OPEN]))[0]:
             return "started at a time for which the alerts were not read"
         return "started during maintenance"
 

@@ -77,7 +77,7 @@ def named_by(value: str) -> frozenset[Words]:
     return frozenset(names - {()})
 
 
-def _mentions(value: str) -> Iterable[Words]:
+def mentions(value: str) -> Iterable[Words]:
     """Each run of words in an alert's label value. A lone number, as in worker-2, names nothing."""
     form, words = read(value)
     if form == "address":
@@ -93,12 +93,12 @@ def _whole_names(value: str) -> tuple[Words, ...]:
     return tuple(read(part)[1] for part in parts[:_MAX_WORDS])
 
 
-def _own_names(value: str) -> tuple[Words, ...]:
+def own_names(value: str) -> tuple[Words, ...]:
     """What a value is the name of: nas.lan:9100 is that of nas.lan, and of nas."""
     return read(value)[1], *_whole_names(value)[:1]
 
 
-def _only_contains(value: str, subject: Words) -> bool:
+def only_contains(value: str, subject: Words) -> bool:
     """Whether a value that mentions a subject has it only as a part of a longer name.
 
     An exporter is named after what it watches, so nas-exporter still stands for nas.
@@ -161,12 +161,12 @@ def _names_with_lookalikes(
     whole: set[tuple[str, Words, Slot]] = set()
     contained: set[tuple[str, Words, Slot]] = set()
     for label, value in alerts:
-        for subject in _mentions(value):
+        for subject in mentions(value):
             for name in naming.get(subject, ()):
                 entry = name, subject, (label, read(value)[0])
-                if subject in _own_names(value):
+                if subject in own_names(value):
                     whole.add(entry)
-                elif _only_contains(value, subject):
+                elif only_contains(value, subject):
                     contained.add(entry)
     return frozenset(whole & contained)
 
@@ -215,21 +215,21 @@ class Subjects:
             yield block, np.array([self.relations(labels) for labels in alerts[block]])
 
     def _relate(self, labels: Labels) -> NDArray[np.int8]:
-        mentions = [
+        mentioned = [
             (label, value, words, name, number)
             for label, value in labels.items()
-            for words in _mentions(value)
+            for words in mentions(value)
             for name, number in self._naming.get(words, ())
         ]
         # One label that shows a look-alike settles it for the others, which repeat the name.
         lookalikes = {
             (name, words)
-            for label, value, words, name, _ in mentions
+            for label, value, words, name, _ in mentioned
             if self._is_lookalike(label, value, name, words)
         }
         same: dict[str, list[int]] = {}
-        for _, value, words, name, number in mentions:
-            if not ((name, words) in lookalikes and _only_contains(value, words)):
+        for _, value, words, name, number in mentioned:
+            if not ((name, words) in lookalikes and only_contains(value, words)):
                 same.setdefault(name, []).append(number)
         slots = [(n, read(value)[0]) for n, value in labels.items() if n not in self._ignored]
         result = np.zeros(self._size, dtype=np.int8)
@@ -248,9 +248,9 @@ class Subjects:
 
         That is known if alerts have the subject's own name there, or incidents the longer one.
         """
-        if not _only_contains(value, subject):
+        if not only_contains(value, subject):
             return False
-        logged = (other for own in _own_names(value) for other, _ in self._naming.get(own, ()))
+        logged = (other for own in own_names(value) for other, _ in self._naming.get(own, ()))
         slot = label, read(value)[0]
         return (name, subject, slot) in self._label_map.lookalikes or name in logged
 

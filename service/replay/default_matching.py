@@ -9,9 +9,10 @@ from alertscore.core.errors import InputError
 from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
 from alertscore.core.labels import Labels
 from alertscore.core.rules.rule import Rule, by_name, selectors_of
-from alertscore.core.scoring.subjects import NO_LABEL_MAP, learn_label_map, vocabulary
+from alertscore.core.scoring.hosts import logged_hosts
+from alertscore.core.times import Millis
 from alertscore.service.errors import SourceError
-from alertscore.service.replay.engine import Engine
+from alertscore.service.history import History
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.rule_expectations import candidate_settings
 from alertscore.service.replay.run import Run
@@ -22,24 +23,21 @@ def with_default_matching(run: Run, request: ReplayRequest) -> Run:
     """The run, set to infer for a whole rule set, and to tell hosts apart for a few rules."""
     scorer = run.scorer
     settings = scorer.settings()
-    inferring = replace(scorer, infers_by_default=True)
-    is_turned_off = not inferring.infers(settings)
-    if is_turned_off or scorer.infers(settings):
+    if not scorer.is_exact_by_default(settings):
         return run
     both_sides = [*(request.baseline or []), *request.rules]
     rules = [rule for rule in both_sides if rule.name not in scorer.config.exclude_rules]
+    inferring = replace(scorer, infers_by_default=True)  # the user's answer still overrules this
     # Inferred recall may be too high, so a gate on recall does not get it unasked.
     may_infer = not run.follows_live_scores and request.policy.min_recall is None
-    if may_infer and _is_rule_set(by_name(rules), scorer):
+    if may_infer and inferring.infers(settings) and _is_rule_set(by_name(rules), scorer):
         return replace(run, scorer=inferring)
-    if not scorer.compares_hosts(settings):
+    if not logged_hosts(scorer.inputs.record, settings.ignore_labels).rows:
         return run
-    label_map = run.snapshots.label_map if run.snapshots else NO_LABEL_MAP
-    if run.engine:
-        logged = vocabulary(scorer.inputs.record.incidents.label_sets)
-        label_map |= learn_label_map(logged, _labels_read_by(rules, run.engine))
-    inputs = replace(scorer.inputs, series_label_map=label_map)
-    return replace(run, scorer=replace(scorer, inputs=inputs))
+    series = _series_of(rules, run.snapshots, *run.snapshots.bounds()) if run.snapshots else []
+    if engine := run.engine:
+        series += _series_of(rules, engine.history, engine.window.start, engine.window.end)
+    return replace(run, scorer=replace(scorer, inputs=replace(scorer.inputs, series=series)))
 
 
 def _is_rule_set(named: dict[str, list[Rule]], scorer: Scorer) -> bool:
@@ -55,10 +53,10 @@ def _is_rule_set(named: dict[str, list[Rule]], scorer: Scorer) -> bool:
     return len(watched) >= FEWEST_RULES_IN_SET
 
 
-def _labels_read_by(rules: Sequence[Rule], engine: Engine) -> frozenset[tuple[str, str]]:
-    """Every label's name and value among the series that these rules read."""
+def _series_of(rules: Sequence[Rule], history: History, start: Millis, end: Millis) -> list[Labels]:
+    """The labels of the series that these rules read."""
     series: list[Labels] = []
     for selector in selectors_of(rules):
         with suppress(InputError, SourceError):  # the replay says why a rule cannot be run
-            series += engine.history.series(selector, engine.window.start, engine.window.end)
-    return frozenset(pair for labels in series for pair in labels.items())
+            series += history.series(selector, start, end)
+    return series

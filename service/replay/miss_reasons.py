@@ -38,8 +38,7 @@ def _reasons_of_rule(
     engine: Engine, part: FiredRule, judgement: Judgement, rows: Sequence[int]
 ) -> dict[int, str]:
     """Why one of the rules of a name missed each of these incidents."""
-    label_sets = part.alerts.label_sets
-    series = [label_sets.comparable(number) for number in range(len(label_sets))]
+    series = [{**labels, "alertname": part.alerts.rule} for labels in part.alerts.label_sets.labels]
     reasons, never_held = {}, []
     for row in rows:
         miss = _miss(judgement, row, part.grid)

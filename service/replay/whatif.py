@@ -19,7 +19,8 @@ from alertscore.service.replay.result import (
     Side,
 )
 from alertscore.service.replay.rule_expectations import expectations_of
-from alertscore.service.scores.live_findings import unread_notes
+from alertscore.service.scores.live_findings import unless_unassigned, unread_notes
+from alertscore.service.scores.report import with_hidden_misses
 from alertscore.service.scores.scorer import Scorer
 
 _HELD_ON = (
@@ -56,16 +57,19 @@ def run_what_if(request: WhatIfRequest, scorer: Scorer) -> Replay:
     live = scorer.inputs.alerts[name]
     expected = expectations_of(scorer, name)
     # Unlike a replay on metrics, this one knows nothing of the times that were not read.
-    unread = scorer.settings(name).unread
-    if expected.linker.infers:
-        unread = ((0, scorer.inputs.alerts_since), *unread)
-    expected = replace(expected, settings=replace(expected.settings, unread=unread))
+    stored = scorer.settings(name)
+    began = scorer.inputs.alerts_since if expected.linker.infers else stored.history_start
+    settings = replace(expected.settings, unread=stored.unread, history_start=began)
+    expected = replace(expected, settings=settings)
     if not known.current:
         expected = expected.settled_by(expected.judge(live, window))
 
     def side(applied: Adjustment) -> Side:
         judgement = expected.judge(apply(live, applied, window.end), window)
-        return Side(name=name, in_range=RangeReplay.of(judgement, window, expected))
+        replayed = RangeReplay.of(judgement, window, expected)
+        result = with_hidden_misses(scorer, replayed.result)
+        finding = unless_unassigned(scorer, judgement, result.score, result.finding)
+        return Side(name=name, in_range=replace(replayed, result=replace(result, finding=finding)))
 
     stricter = side(replace(adjustment, current_for=current_for))
     replay = RuleReplay(candidate=stricter, baseline=side(Adjustment()))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from alertscore.core.drills.alerting_faults import AlertingFault, routing_faults
 from alertscore.core.drills.holes import id_of_fault
 from alertscore.core.errors import InputError
-from alertscore.core.labels import comparable
+from alertscore.core.labels import comparable, names_host
 from alertscore.core.record.answers import rejected_holes
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import by_name
@@ -221,12 +221,13 @@ def _check_incidents(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
     inputs = scorer.inputs
     incidents = scorer.inputs.record.incidents
     now = scorer.at
-    since = max(scorer.settings().since or 0, scorer.history_start)
-    if older := int((incidents.start < since).sum()):
+    settings = scorer.settings()
+    limit = settings.open_incident_limit
+    is_older = incidents.start < (settings.since or 0)
+    if older := int((is_older | (incidents.ends(limit) < settings.history_start)).sum()):
         text = f"left out as older than the alerts on record: {counted(older, 'incident')}"
         yield Checkup("ok", "incidents", text)
     yield from (Checkup("warning", "incidents", note) for note in assumed_ends(incidents.events))
-    limit = scorer.settings().open_incident_limit
     forgotten = np.flatnonzero((incidents.end == OPEN) & (incidents.start + limit < now)).tolist()
     if forgotten:
         ids = some([incidents.events[row].id for row in forgotten])
@@ -249,16 +250,18 @@ def _unshared_labels(scorer: Scorer, names: list[str]) -> Iterator[Checkup]:
         for shape in table.label_sets.by_names
         for label in shape
     }
+    logged = inputs.record.incidents.label_sets
     meant = {"monitor_name", "monitor_group", "signal", *scorer.settings().ignore_labels}
     for name in names:
-        carried |= {label for label, _ in scorer.settings(name).host_map.slots}
+        if scorer.settings(name).host_map.slots:  # every label for a host is then compared
+            carried.update(filter(names_host, set().union(*logged.by_names)))
         if covers := scorer.settings(name).covers:
             meant |= {matcher.name for matcher in covers.matchers}
             if not inputs.record.responsible([], covers).any():
                 yield Checkup(
                     "warning", name, f"its `covers` selector, {covers.text}, matches no incident"
                 )
-    shapes = [set(shape) - meant for shape in inputs.record.incidents.label_sets.by_names]
+    shapes = [set(shape) - meant for shape in logged.by_names]
     unshared = sorted({label for shape in shapes if not shape & carried for label in shape})
     if carried and unshared:
         message = (

@@ -15,6 +15,7 @@ from alertscore.core.record.evidence import IncidentEvidence, NearMiss
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.matching import judge
 from alertscore.core.scoring.overall import matched_incidents
+from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.subjects import OTHER, Subjects, subjects_of
 from alertscore.core.scoring.tables import Record
 from alertscore.service.scores.settings import Scope
@@ -114,8 +115,8 @@ class BaseInference(Struct, frozen=True, dict=True):
         """Whether a rule may count as missing an incident that nobody assigned to it."""
         return True
 
-    def hides_misses(self, window: Window) -> bool:
-        """Whether an incident in the window may be the miss of a rule that is not yet known."""
+    def hides_misses(self, settings: Settings, window: Window) -> bool:
+        """Whether a rule with these settings may have misses that inference cannot see yet."""
         return False
 
     def questions(self, by_rule: "Iterable[Unanswered]") -> "Questions | None":

@@ -22,27 +22,25 @@ def live_finding(scorer: Scorer, judgement: Judgement, counts: Score, window: Wi
     removed = known.absences[-1][0] if known and known.absences and not known.loaded else None
     if removed is not None and not (judgement.alerts.start > removed).any():
         return replace(finding, next_step="It has been removed, so there is nothing to do.")
-    if finding.kind == "blind" and counts.unscoped_fn:
-        return _with_unassigned_misses(scorer, judgement, counts, finding)
     if scorer.inputs.is_reading_history and finding.kind in ("quiet", "healthy"):
         return Finding(
             "too little evidence", "Its history is still being read.", "Check again later."
         )
-    return finding
+    return unless_unassigned(scorer, judgement, counts, finding)
 
 
-def _with_unassigned_misses(
-    scorer: Scorer, judgement: Judgement, counts: Score, blind: Finding
+def unless_unassigned(
+    scorer: Scorer, judgement: Judgement, counts: Score, finding: Finding
 ) -> Finding:
-    """The finding for a rule that seems blind, where some of its misses name no rule."""
-    events = counts.events
-    if is_blind(replace(events, fn=events.fn - counts.unscoped_fn)):
-        return blind
+    """Doubt the finding `blind` if it rests on the misses of incidents that name no rule."""
+    assigned = replace(counts.events, fn=counts.events.fn - counts.unscoped_fn)
+    if finding.kind != "blind" or not counts.unscoped_fn or is_blind(assigned):
+        return finding
     step = "Name the rule on the incidents that it should catch, or set its `covers`."
     # A sender reports only the rules that fire, so an incident may be the job of one never heard.
     is_sent = scorer.inputs.senders.get(judgement.alerts.rule)
     if not (is_sent and scorer.is_exact_by_default(judgement.settings)):
-        return replace(blind, next_step=f"These incidents may not be its job. {step}")
+        return replace(finding, next_step=f"These incidents may not be its job. {step}")
     unassigned = counted(counts.unscoped_fn, "incident")
     summary = f"It did not catch {unassigned} that may not be its job."
     return Finding("too little evidence", summary, step)
@@ -137,11 +135,12 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
             alerts = f"the alerts of {some(rules)}" if rules else "alerts"
             note = f"{alerts} were not read {some(times, 2)}, so that time is left out"
             notes.append(f"{note} of those rules' scores" if rules else note)
-    starts = scorer.inputs.record.incidents.start
+    incidents, settings = scorer.inputs.record.incidents, scorer.settings()
+    is_older = incidents.ends(settings.open_incident_limit) < settings.history_start
     # With inference, the report says this of each incident.
-    if not scorer.infers() and window.holds(starts[starts < scorer.history_start]).any():
+    if not scorer.infers() and window.holds(incidents.start[is_older]).any():
         notes.append(
-            f"the alerts on record begin at {format_time(scorer.inputs.alerts_since)}, so no "
+            f"the alerts on record begin at {format_time(settings.history_start)}, so no "
             "earlier incident counts as missed"
         )
     if scorer.unread_since is not None:

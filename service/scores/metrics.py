@@ -60,10 +60,14 @@ def _figure(name: str) -> Callable[[Counts], float | None]:
     return lambda counts: getattr(counts.figures, name).value
 
 
-def _is_partial(scored: Score | Overall) -> int:
+def _has_unjudged(scored: Score | Overall) -> int:
     counts = scored.figures.fp, scored.figures.false_pages
-    is_partial = any(count.value is None or count.is_partial for count in counts)
-    return int(is_partial or scored.figures.fn.is_partial)
+    return int(any(count.value is None or count.is_partial for count in counts))
+
+
+def _is_partial(overall: Overall) -> int:
+    has_unseen = overall.micro.may_hide_misses or overall.may_have_caught_more
+    return int(has_unseen or _has_unjudged(overall))
 
 
 def _open_holes(drills: Json) -> dict[str, int]:
@@ -121,8 +125,13 @@ RULE_FAMILIES = (
     ),
     Family(
         "partial",
-        "1 if unjudged alerts or unsearched incidents could change the rule's figures.",
-        _is_partial,
+        "1 if precision, F1 and false pages leave out alerts that nobody has judged.",
+        _has_unjudged,
+    ),
+    Family(
+        "recall_partial",
+        "1 if recall and F1 leave out incidents whose metrics were not searched for misses.",
+        lambda score: None if score.assumed_fn is None else int(score.events.may_hide_misses),
     ),
     Family(
         "assumed_misses",
@@ -152,7 +161,7 @@ OVERALL_FAMILIES = (
     Family(
         "average_partial",
         "1 if the averages or the coverage leave out unjudged or unread events.",
-        lambda overall: int(overall.may_have_caught_more or _is_partial(overall)),
+        _is_partial,
     ),
     Family(
         "coverage_ratio",

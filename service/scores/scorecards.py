@@ -175,6 +175,7 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
         inputs.is_reading_history,
         scorer.unread_since,
         settings.unread,
+        settings.history_start,
         settings.host_map,
     )
 

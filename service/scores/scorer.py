@@ -66,8 +66,8 @@ class Scorer(Scope, frozen=True, dict=True):
 
     def with_hidden_misses(self, score: Score, settings: Settings, window: Window) -> Score:
         """A rule's score, which says whether inference may have overlooked misses of the rule."""
-        are_inferred = score.assumed_fn is not None and not settings.covers
-        may_hide_misses = are_inferred and self.inference.hides_misses(window)
+        are_inferred = score.assumed_fn is not None
+        may_hide_misses = are_inferred and self.inference.hides_misses(settings, window)
         if may_hide_misses == score.events.may_hide_misses:
             return score
         return replace(score, events=replace(score.events, may_hide_misses=may_hide_misses))

@@ -14,6 +14,7 @@ from alertscore.core.inference.roles import infer
 from alertscore.core.record.answers import said_of
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.overall import incidents_in
+from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.spans import NO_SPANS
 from alertscore.core.wording import counted
 from alertscore.service.scores.inference import BaseInference, KnownInference
@@ -79,22 +80,24 @@ class SetInference(BaseInference, frozen=True, dict=True):
     def may_have_missed(self, rule: str) -> bool:
         return rule in self.near_misses or not self.scope.infers(self.scope.settings_of(rule))
 
-    def hides_misses(self, window: Window) -> bool:
-        unsearched = self._unsearched & incidents_in(self.scope.inputs.record, window)
-        return bool(unsearched.any() and (unsearched & ~self.accounted_for).any())
+    def hides_misses(self, settings: Settings, window: Window) -> bool:
+        if settings.covers or not self._unsearched.any():
+            return False
+        record = self.scope.inputs.record
+        start, end = record.incidents.start, record.incidents.ends(settings.open_incident_limit)
+        possible = self._unsearched & incidents_in(record, window) & settings.is_seen(start, end)
+        possible &= (start >= (settings.since or 0)) & (start + settings.settle <= window.end)
+        return bool(possible.any() and (possible & ~self.accounted_for).any())
 
     @cached_property
     def _unsearched(self) -> Flags:
-        """The settled incidents that name no rule, and whose metrics were not searched.
+        """The incidents that name no rule, and whose metrics were not searched.
 
         Inference finds a miss only in the metrics, so for these it finds none.
         """
-        inputs, settings = self.scope.inputs, self.scope.resolved()
-        start = inputs.record.incidents.start
-        is_scored = (start >= (settings.since or 0)) & ~settings.is_unread(start)
-        is_scored &= start + settings.settle <= self.scope.known_until
+        inputs = self.scope.inputs
         searched = (key for key, evidence in inputs.incident_evidence.items() if evidence.searched)
-        return is_scored & inputs.record.unassigned & ~inputs.record.flags(searched)
+        return inputs.record.unassigned & ~inputs.record.flags(searched)
 
     def questions(self, by_rule: Iterable[Unanswered]) -> Questions:
         return Questions.of(by_rule, self.context)

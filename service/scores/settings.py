@@ -12,7 +12,6 @@ from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
 from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
-from alertscore.core.scoring.hosts import has_hosts, host_map_of
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Infer, Settings
 from alertscore.core.times import Millis
@@ -38,23 +37,6 @@ class Scope(Struct, frozen=True, dict=True):
     def unread_since(self) -> Millis | None:
         """When the stored alerts end, or None if they are up to date."""
         return self.known_until if self.known_until < self.at else None
-
-    @cached_property
-    def history_start(self) -> Millis:
-        """The time before which no alert was recorded, so that no miss can be known.
-
-        It is 0 where the user supplied the alerts, since those are taken to be the whole story.
-        """
-        inputs = self.inputs
-        if self.infers():
-            has_start = bool(inputs.rules or inputs.sent_rules)
-        else:
-            has_start = bool(inputs.sent_rules) and not inputs.has_supplied_history
-        if not has_start:
-            return 0
-        began, incidents = inputs.alerts_since, inputs.record.incidents
-        under_way = incidents.ends(resolve(self.config, self.at).open_incident_limit) >= began
-        return int(incidents.start[under_way].min(initial=began))
 
     def window(self, length: Millis) -> Window:
         """The latest window of this length for which the alerts are known."""
@@ -97,23 +79,31 @@ class Scope(Struct, frozen=True, dict=True):
     def resolved(self, rule: str | None = None, known: KnownRule | None = None) -> Settings:
         """The settings for judging a rule's stored alerts, or with no rule those of all rules."""
         unread = self.inputs.unread
-        before = ((0, self.history_start),) if self.history_start else ()
         if rule is None:
             settings = resolve(self.config, self.at)
-            return replace(settings, unread=before + unread.of_all, partly_unread=unread.of_any)
-        settings = self.with_host_map(resolve(self.config, self.at, [rule], known))
-        return replace(settings, unread=before + unread.of_rule(rule))
+            settings = replace(settings, unread=unread.of_all, partly_unread=unread.of_any)
+        else:
+            settings = self.with_host_map(resolve(self.config, self.at, [rule], known))
+            settings = replace(settings, unread=unread.of_rule(rule))
+        return replace(settings, history_start=self._history_start(settings))
 
-    def compares_hosts(self, settings: Settings) -> bool:
-        """Whether matching by labels should also tell the incidents' hosts apart."""
-        return self.is_exact_by_default(settings) and has_hosts(self.inputs.record)
+    def _history_start(self, settings: Settings) -> Millis:
+        """The time before which no alert was recorded, so that no miss can be known.
+
+        It is 0 where the user supplied the alerts, since those are taken to be the whole story.
+        """
+        inputs = self.inputs
+        if self.infers(settings):
+            has_start = bool(inputs.rules or inputs.sent_rules)
+        else:
+            has_start = bool(inputs.sent_rules) and not inputs.has_supplied_history
+        return inputs.alerts_since if has_start else 0
 
     def with_host_map(self, settings: Settings) -> Settings:
         """The settings with what is known of the labels for hosts, if those are compared."""
-        if not self.compares_hosts(settings):
+        if not self.is_exact_by_default(settings):
             return settings
-        label_map = self.inputs.label_map | self.inputs.series_label_map
-        return replace(settings, host_map=host_map_of(label_map, settings.ignore_labels))
+        return replace(settings, host_map=self.inputs.host_map(settings.ignore_labels))
 
     def infers(self, settings: Settings | None = None) -> bool:
         """Whether inference is on with these settings, or without them for any rule."""
@@ -123,22 +113,17 @@ class Scope(Struct, frozen=True, dict=True):
         return self._is_on(self.config.scoring.infer) or "on" in by_rule
 
     def is_exact_by_default(self, settings: Settings) -> bool:
-        """Whether inference is off with these settings, although the user did not turn it off."""
-        is_chosen = settings.infer != "auto" or self._answer_on_inference is not None
-        return not (is_chosen or self.infers(settings))
+        """Whether inference is off with these settings, although they do not say `off`."""
+        return settings.infer == "auto" and not self.infers(settings)
 
     def _is_on(self, infer: Infer) -> bool:
         """Resolve the setting `infer`. This is the one place that says what `auto` means."""
         if infer != "auto":
             return infer == "on"
-        for choice in (self._answer_on_inference, self.infers_by_default):
+        for choice in (said(self.inputs.answers.get("", {}), INFERENCE), self.infers_by_default):
             if choice is not None:
                 return choice
         return bool(self.inputs.rules) or self._is_sent_a_rule_set
-
-    @property
-    def _answer_on_inference(self) -> bool | None:
-        return said(self.inputs.answers.get("", {}), INFERENCE)
 
     @cached_property
     def _is_sent_a_rule_set(self) -> bool:

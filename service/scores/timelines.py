@@ -182,9 +182,10 @@ class Timelines:
         """Give each timeline its status, once every rule has been added, and return them."""
         scorer = self._scorer
         settings = self._scorer.settings()
-        starts = scorer.inputs.record.incidents.start
-        was_not_read = settings.is_unread(starts)
-        was_partly_read = settings.is_unread(starts, partly=True)
+        incidents = scorer.inputs.record.incidents
+        starts, ends = incidents.start, incidents.ends(settings.open_incident_limit)
+        was_not_read = settings.is_unread(starts, ends)
+        was_partly_read = settings.is_unread(starts, ends, partly=True)
         for row, timeline in self._by_row.items():
             incident = timeline.incident
             timeline.knows_alerts = bool(scorer.inputs.alerts or scorer.inputs.rules)
@@ -200,7 +201,7 @@ class Timelines:
                 timeline.status = "caught"
             elif was_not_read[row]:
                 timeline.status = "left_out"
-                timeline.is_unread = incident.start >= scorer.history_start
+                timeline.is_unread = bool(ends[row] >= settings.history_start)
             elif scorer.known_until < incident.start + settings.settle:
                 timeline.status, timeline.is_unread = "pending", scorer.unread_since is not None
             elif any(silence.missed for silence in timeline.silences):

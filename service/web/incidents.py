@@ -191,6 +191,7 @@ def _row(card: Scorecard, reports: list[Event], scorer: Scorer) -> dict[str, Any
     record = card.inputs.record
     row = record.rows.get(event.id)
     rules = card.rules.items()
+    is_older = (event.end or event.start + settings.open_incident_limit) < settings.history_start
     return {
         "event": event,
         "is_implied": False,
@@ -198,7 +199,7 @@ def _row(card: Scorecard, reports: list[Event], scorer: Scorer) -> dict[str, Any
         "counts": row is not None
         and event.start >= (settings.since or 0)
         and not record.incidents_in_maintenance[row],
-        "is_unread": event.start < scorer.history_start
+        "is_unread": is_older
         or card.inputs.unread.meets(event.start, event.start + settings.settle, card.at),
         "caught_by": [name for name, rule in rules if row is not None and rule.matches[row]],
         "missed_by": [name for name, rule in rules if row is not None and rule.missed[row]],

@@ -210,3 +210,15 @@ def test_exported_snapshots_remember_that_it_was_turned_off(cli, write, server, 
     rules = write("rules.yml", rule_file(*one_for_each(HOSTS)))
     result = cli("replay", rules, snapshots="folder", format="json").json
     assert sum(entry["snapshots"]["missed"] for entry in result["rules"]) == 4
+
+
+def test_snapshots_tell_hosts_apart_as_the_server_does(cli, write, server, monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: T0 + LENGTH * MINUTE)
+    rules = write("rules.yml", rule_file(rule("temp > 80")))  # it fires on nas alone
+    cli("import", write("incidents.json", [incident(*OUTAGE, labels={"host": "vps"})]))
+    cli("snapshot", "take", prometheus=server.url)
+    cli("reject", "inference")
+    cli("snapshot", "export", "folder")
+    for flags in ({}, {"snapshots": "folder"}):
+        (entry,) = cli("replay", rules, format="json", **flags).json["rules"]
+        assert (entry["snapshots"]["caught"], entry["snapshots"]["missed"]) == (0, 1)

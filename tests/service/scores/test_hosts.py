@@ -33,13 +33,24 @@ def scored(app):
         ({"host": "nas"}, {"instance": "10.0.0.5:9100"}, True),  # this may be its address
         ({"host": "ups"}, {"host": "ups", "instance": "pi:9199"}, True),
         ({"host": "nas", "instance": "pi"}, {"instance": "pi:9199"}, True),
+        ({"host": "10.0.0.5"}, {"instance": "nas:9100"}, True),
+        ({"host": "10.0.0.5"}, {"instance": "10.0.0.6:9100"}, False),
+        ({"host": "nas"}, {"instance": "cadvisor:8080"}, True),  # an exporter may run anywhere
+        ({"host": "nas"}, {"instance": "https://blog.example.com"}, True),
+        ({"host": "media"}, {"instance": "home-media:9100"}, True),
+        ({"host": "nas", "node": "pve"}, {"instance": "nas:9100"}, True),
+        ({"host": "nas", "node": "pve"}, {"instance": "pve:9100"}, True),
+        ({"host": "nas", "node": "pve"}, {"instance": "vps:9100"}, False),
         ({"service": "nas"}, {"instance": "vps:9100"}, True),  # a service may run anywhere
     ],
 )
 def test_hosts_are_compared_under_any_of_their_labels(make_app, logged, fired, is_caught):
     app = make_app()
     app.post(on(100, "Other", instance="nas:9100"), on(200, "Other", node="nas"))
-    app.post(incident(100, 110, labels={"host": "nas"}, rules=["Other"]))
+    app.post(on(300, "Other", instance="10.0.0.9:9100"), on(400, "Other", instance="https://nas"))
+    app.post(
+        *(incident(100, 110, labels={"host": h}, rules=["Other"]) for h in ("nas", "10.0.0.9"))
+    )
     app.post(incident(*OUTAGE, labels=logged), on(610, **fired))
     assert scored(app) == ((1, 0, 0) if is_caught else (0, 1, 1))
 
@@ -59,8 +70,6 @@ def test_scores_change_once_an_alert_shows_which_label_has_the_host(make_app, cl
 
     assert counted("report") == counted("what-if", rule="R", extra_for="1m") == (0, 1, 1)
     assert counted("report", "--no-infer") == (1, 0, 0)
-    cli("reject", "inference", db=app.config.db)
-    assert scored(app) == (1, 0, 0)
 
 
 def test_each_of_many_hosts_catches_only_its_own_incidents(make_app):

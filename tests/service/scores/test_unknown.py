@@ -81,11 +81,13 @@ def check_agreement(entry, scraped, overview, page, window):
         assert metric(scraped, f"{ratio}_ratio", **labels) == events[ratio]
     if entry["alerts"]:
         assert metric(scraped, "false_pages", **labels) == entry["false_pages"]
-        if {*RATIOS, "false_pages"}.intersection(entry["partial"]):
+        hides_misses = "fn" in entry["partial"]
+        assert bool(metric(scraped, "recall_partial", **labels)) == hides_misses
+        unjudged = set(entry["partial"]) - ({"recall", "f1"} if hides_misses else set())
+        if unjudged & {*RATIOS, "false_pages"}:
             assert metric(scraped, "partial", **labels) == 1
         if not any(each["outcome"] in ("pending", "unreviewed") for each in entry["alerts"]):
-            is_partial = not {"false_pages", "fn"}.isdisjoint(entry["partial"])
-            assert metric(scraped, "partial", **labels) == is_partial or (
+            assert metric(scraped, "partial", **labels) == ("false_pages" in entry["partial"]) or (
                 entry["false_pages"] is None
             )
         for cell in ("tp", "fp", "fn"):

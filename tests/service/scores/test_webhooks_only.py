@@ -62,9 +62,12 @@ def test_no_miss_is_claimed_where_none_could_be_seen(app, cli):
     assert "~1.00" in app.client.get("/rule?name=Down&window=7d").text
     alone = cli("report", "--infer", rule="Down", db=app.config.db, format="json").json
     assert {"recall", "f1", "paged_f1"} <= set(alone["rules"][0]["partial"])
-    assert app.metric("partial", rule="Down", window="7d") == 1
+    assert app.metric("recall_partial", rule="Down", window="7d") == 1
+    assert app.metric("partial", rule="Down", window="7d") == 0  # its precision is firm
+    tried = cli("what-if", "--infer", rule="Down", extra_for="1m", db=app.config.db, format="json")
+    assert "recall" in tried.json["rules"][0]["partial"]
     app.patch("i20500", rules=["Down"])
-    assert app.metric("partial", rule="Down", window="7d") == 0
+    assert app.metric("recall_partial", rule="Down", window="7d") == 0
     assert not app.report()["Down"]["partial"]
     assert app.metric("average_partial", window="7d") == 0
     assert "recall 0.50" in app.client.get("/?window=7d").text
@@ -136,9 +139,28 @@ def test_a_few_rules_are_not_blamed_for_outages_before_the_first_alert(few, cli)
     assert cells(tried.json["rules"][0]) == (1, 0, 0)
 
 
-def test_an_outage_under_way_at_the_first_alert_counts(few):
-    few.post(outage(CONNECTED - 600, CONNECTED + 600))
-    assert cells(few.report()["Down"]) == (1, 0, 1)
+@pytest.mark.parametrize("flag", ["--infer", "--no-infer"])
+def test_an_outage_under_way_at_the_first_alert_counts_and_those_inside_it_do_not(few, cli, flag):
+    few.post(outage(1000, CONNECTED + 600, rules=["Down"]), outage(3000, 3060, rules=["Down"]))
+    options = {"rule": "Down", "db": few.config.db, "format": "json"}
+    (entry,) = cli("report", flag, **options).json["rules"]
+    (tried,) = cli("what-if", flag, extra_for="1m", **options).json["rules"]
+    assert cells(entry) == cells(tried) == (1, 0, 1)
+    assert entry["incidents"][1]["reason"].startswith("ended before the alerts on record begin")
+
+
+def test_one_rules_inference_leaves_the_others_imported_history_alone(few, make_app):
+    few.post(outage(3000, 3060), alert(9000, 9005, "Load"))
+    restarted = make_app(rules={"Disk": {"infer": "on"}})
+    restarted.now = few.now
+    assert cells(restarted.report()["Down"]) == (1, 0, 1)
+
+
+def test_a_rule_hides_no_miss_from_before_its_own_record(app, make_app):
+    restarted = make_app(scoring={"infer": "on"}, rules={"R": {"since": at(21_000)}})
+    restarted.now = app.now
+    entries = restarted.report()
+    assert "fn" in entries["Long"]["partial"] and "fn" not in entries["R"]["partial"]
 
 
 def test_imported_alerts_stay_the_whole_story_beside_a_webhook(few):
@@ -158,6 +180,8 @@ def test_a_rule_is_blind_only_to_incidents_known_to_be_its_job(few, cli):
     few.post(outage(26_000, 26_060))
     finding = few.report()["Disk"]["finding"]
     assert finding["kind"] == "too little evidence" and "2 incidents" in finding["summary"]
+    tried = cli("what-if", rule="Disk", extra_for="1m", db=few.config.db, format="json").json
+    assert tried["rules"][0]["finding"] == finding
     exact = by_rule(cli("report", "--no-infer", db=few.config.db, format="json").json)
     assert exact["Disk"]["finding"]["kind"] == "blind"
     few.post(outage(28_000, 28_060, rules=["Disk"]), outage(29_000, 29_060, rules=["Disk"]))
