@@ -26,6 +26,7 @@ class TimesRead(Struct, frozen=True):
 
     prometheus: Stretches = ()
     grafana: Stretches = ()
+    listening: Stretches = ()  # when the service could receive the alerts that are sent to it
 
 
 class Unread(Struct, frozen=True, dict=True):
@@ -45,7 +46,7 @@ class Unread(Struct, frozen=True, dict=True):
         `is_grafanas` has each rule that one of the two programs is known to run.
         """
         both = read.prometheus + read.grafana
-        gaps = _gaps(both, OPEN, alerts.values())
+        gaps = _gaps(both, OPEN, alerts.values()) if both else _deaf_times(read.listening, alerts)
         of_all = tuple((start, end) for start, end in gaps if end != OPEN)
         by_rule: dict[str, Stretches] = {}
         if read.prometheus and read.grafana:
@@ -86,6 +87,14 @@ def _gaps(read: Stretches, until: Millis, alerts: Collection[AlertTable]) -> Str
         for stopped, next_reading in zip(covered.end.tolist(), resumed, strict=True)
         if next_reading - stopped > LONGEST_READING_LAG
     )
+
+
+def _deaf_times(listening: Stretches, alerts: Mapping[str, AlertTable]) -> Stretches:
+    """The long times in which nothing listened for webhooks.
+
+    After a restart, a sender delivers the alerts that still fire, so those do not shorten a gap.
+    """
+    return _gaps(listening, OPEN, ())[:-1] + _gaps(listening, OPEN, alerts.values())[-1:]
 
 
 def _united(*stretches: Stretches) -> Stretches:

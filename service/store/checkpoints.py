@@ -13,7 +13,7 @@ from alertscore.core.scoring.unread import (
     TimesRead,
     stretches_around,
 )
-from alertscore.core.times import Millis
+from alertscore.core.times import MINUTE, Millis
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import checkpoints, events
 
@@ -23,15 +23,17 @@ FIRST_HEARD = "first heard"
 # How far a server's alerts have been read. Each has at least the fields of `ReadingProgress`.
 PROMETHEUS_READING = f"{ALERTS_SERIES} "  # followed by the server's name
 GRAFANA_READING = "grafana-history"
-READINGS = (PROMETHEUS_READING, GRAFANA_READING)
+LISTENING = "listening"  # when the service was there to receive alerts
+READINGS = (PROMETHEUS_READING, GRAFANA_READING, LISTENING)
 
 _ANNOUNCED_EVERY = LONGEST_READING_LAG // 4
+_LISTENING_NOTED_EVERY = 5 * MINUTE
 
 
 class ReadingProgress(msgspec.Struct, frozen=True):
     until: Millis
     since: Millis = msgspec.field(default=0, name="from")
-    expired: Stretches = ()  # the server had deleted these times before they were read
+    expired: Stretches = ()  # the alerts of these times were lost before they could be read
 
 
 class FirstHeard(msgspec.Struct, frozen=True):
@@ -86,11 +88,30 @@ def first_heard(connection: sa.Connection) -> Millis:
     return msgspec.convert(state, FirstHeard).at if state else 0
 
 
+def note_listening(db: Database, now: Millis) -> None:
+    """Store that the service can receive alerts now, and any long time in which it could not."""
+    with db.read() as connection:
+        if not first_heard(connection):
+            return
+        state = read(connection, LISTENING)
+    old = msgspec.convert(state, ReadingProgress) if state else ReadingProgress(now, now)
+    gaps, until = old.expired, old.until
+    if gaps and gaps[-1][0] <= now < gaps[-1][1]:  # the clock had jumped ahead, and is back
+        gaps, until = gaps[:-1], gaps[-1][0]
+    elif state and now < until + _LISTENING_NOTED_EVERY:
+        return
+    if now > until + LONGEST_READING_LAG:
+        gaps += ((until, now),)
+    with db.write() as tx:
+        put_reading(tx, LISTENING, msgspec.to_builtins(ReadingProgress(now, old.since, gaps)))
+
+
 def times_read(connection: sa.Connection) -> TimesRead:
     """The times for which the servers' alerts have been read."""
     return TimesRead(
         _stretches_read(connection, PROMETHEUS_READING),
         _stretches_read(connection, GRAFANA_READING),
+        _stretches_read(connection, LISTENING),
     )
 
 
