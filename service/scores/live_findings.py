@@ -38,8 +38,7 @@ def unless_unassigned(
         return finding
     step = "Name the rule on the incidents that it should catch, or set its `covers`."
     # A sender reports only the rules that fire, so an incident may be the job of one never heard.
-    is_sent = scorer.inputs.senders.get(judgement.alerts.rule)
-    if not (is_sent and scorer.is_exact_by_default(judgement.settings)):
+    if not (scorer.inputs.sent_rules and scorer.is_exact_by_default(judgement.settings)):
         return replace(finding, next_step=f"These incidents may not be its job. {step}")
     unassigned = counted(counts.unscoped_fn, "incident")
     summary = f"It did not catch {unassigned} that may not be its job."

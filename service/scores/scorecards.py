@@ -171,6 +171,7 @@ def made_from(scorer: Scorer, rule: str) -> tuple[tuple[object, ...], tuple[obje
     return tuple(part.get(rule) for part in stored), (
         *scorer.inference.shared_by(rule),
         scorer.infers(scorer.settings()),
+        bool(inputs.sent_rules),
         bool(inputs.paging.routing),
         inputs.is_reading_history,
         scorer.unread_since,

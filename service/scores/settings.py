@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import combinations
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.context import RuleContext
+from alertscore.core.inference.countdowns import is_countdown
 from alertscore.core.inference.heuristics import FEWEST_RULES_IN_SET
+from alertscore.core.promql.syntax import metric_names
 from alertscore.core.record.answers import INFERENCE, said
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
@@ -127,13 +130,19 @@ class Scope(Struct, frozen=True, dict=True):
 
     @cached_property
     def _is_sent_a_rule_set(self) -> bool:
-        """Whether senders report on many rules that have no `covers`.
+        """Whether senders report on rules without `covers` that cannot all have the same job.
 
+        That is so if there are many, or if their alerts' links show that they watch other things.
         Events that the user posted or imported are scored as they were labelled.
         """
         sent = set(self.inputs.sent_rules) - set(self.config.exclude_rules)
         unscoped = [rule for rule in sent if resolve(self.config, self.at, [rule]).covers is None]
-        return len(unscoped) >= FEWEST_RULES_IN_SET
+        if len(unscoped) >= FEWEST_RULES_IN_SET:
+            return True
+        exprs = [expr for rule in unscoped for expr in self.inputs.sent_exprs[rule][-1:]]
+        watched = filter(None, map(metric_names, exprs))
+        is_mixed = any(one.isdisjoint(other) for one, other in combinations(watched, 2))
+        return is_mixed or any(map(is_countdown, exprs))
 
     def rule_context(self, rule: str) -> RuleContext:
         """What inference knows of a rule, besides its alerts."""

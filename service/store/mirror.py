@@ -32,8 +32,10 @@ _ALERTS = sa.select(
     _column.verdict,
     _column.deleted,
 )
-_SENDERS = sa.select(_column.rule, _column.source, _column.link).where(
-    is_among(_column.id, "values"), _column.source.in_(SENDERS)
+_SENDERS = (
+    sa.select(_column.rule, _column.source, _column.link)
+    .where(is_among(_column.id, "values"), _column.source.in_(SENDERS))
+    .order_by(_column.start)
 )
 _COUNTERS = sa.select(counters.c.revision, counters.c.generation)
 # Hides the column from the planner, which would otherwise prefer its index to the revision's.
