@@ -111,7 +111,7 @@ class Inferred(Attribution, frozen=True, kw_only=True):
             days = f"the {days} around this alert"
         if not self.occasions_outside[row]:
             if self.span.is_whole:
-                return "this rule never fires outside incidents"
+                return "this rule has not otherwise fired outside incidents"
             return f"this rule did not fire outside incidents in {days}"
         times = counted(int(self.occasions_outside[row]), "occasion")
         if self.is_rule_rare[row]:

@@ -62,6 +62,11 @@ class ScoringInputs(Struct, frozen=True, dict=True):
         return cls(tables, record_of(events), {known_rule.rule: known_rule for known_rule in rules})
 
     @cached_property
+    def has_alerts(self) -> bool:
+        """Whether any alert is on record, even one of a rule that is not scored."""
+        return any(map(len, self.alerts.values()))
+
+    @cached_property
     def sent_rules(self) -> list[str]:
         """The rules whose alerts Prometheus, Alertmanager or Grafana sent."""
         return [rule for rule, sender in self.senders.items() if sender]

@@ -110,6 +110,8 @@ def overall(
     )
     if total.precision.value is None:
         macro["precision"] = None
+    if total.f1.value is None:
+        macro["f1"] = None
     return Overall(
         macro,
         micro,

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import quoted, suggest
 from alertscore.core.inference.heuristics import TIME_TOLERANCE
-from alertscore.core.labels import Labels, agree, comparable
+from alertscore.core.labels import Labels, agree, comparable, names_host
 from alertscore.core.record.events import Event, EventType, Incident
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import record_of
@@ -126,10 +126,10 @@ class EntryChecks:
     def _known_since(self) -> Millis:
         """From when the alerts are known, or 0 if no server has said so or more are coming."""
         inputs = self._scorer.inputs
-        is_known = inputs.rules and all(rule.since for rule in inputs.rules.values())
+        is_known = all(rule.since for rule in inputs.rules.values())
         if not is_known or inputs.is_reading_history or self._further_rules:
             return 0
-        return inputs.alerts_since
+        return inputs.alerts_since if inputs.rules else self._scorer.settings().history_start
 
     @cached_property
     def _carried(self) -> frozenset[tuple[str, str]]:
@@ -144,7 +144,8 @@ class EntryChecks:
         is_ignored = name in scorer.config.scoring.ignore_labels and (
             kind == "incident" or name == "alertname"
         )
-        by_value = kind == "incident" and scorer.infers()
+        compares_host = names_host(name) and scorer.is_exact_by_default(scorer.settings())
+        by_value = kind == "incident" and (scorer.infers() or compares_host)
         is_ignored |= by_value and not named_by(value)  # such as host=all
         if not carried or is_ignored or _fits_an_alert({name: value}, carried, by_value):
             return None

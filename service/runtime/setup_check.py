@@ -172,9 +172,8 @@ def _check_record(scorer: Scorer) -> Iterator[Checkup]:
     incidents = inputs.record.incidents
     names = scorer.rule_names()
     alerts = sum(map(len, inputs.alerts.values()))
-    yield Checkup(
-        "ok", "database", f"{alerts:,} alerts of {len(names)} rules, {len(incidents):,} incidents"
-    )
+    stored = f"{counted(alerts, 'alert')} of {counted(len(names), 'scored rule')}"
+    yield Checkup("ok", "database", f"{stored}, {counted(len(incidents), 'incident')}")
     for note in unread_notes(scorer, scorer.window(max(scorer.config.window_lengths.values()))):
         yield Checkup("warning", "database", note)
     if text := offer(inputs.paging):
@@ -182,7 +181,7 @@ def _check_record(scorer: Scorer) -> Iterator[Checkup]:
     if not len(incidents):
         yield Checkup("warning", "incidents", NO_RECORD)
         return
-    if not scorer.infers():
+    if names and not scorer.infers():
         yield from _check_matching(scorer, names)
     yield from _check_incidents(scorer, names)
 

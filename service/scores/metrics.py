@@ -289,7 +289,8 @@ class Exposition:
             for rule, by_window in shadow.items()
             for window, counts in by_window.items()
         ]
-        parts.append(_families(OVERALL_FAMILIES, overall_rows))
+        if card.rules or card.inputs.has_alerts:  # before that, no incident is known to be uncaught
+            parts.append(_families(OVERALL_FAMILIES, overall_rows))
         parts.append(_families(RECORD_FAMILIES, [({}, _record(card, open_limit))]))
         parts.append(_families(SHADOW_FAMILIES, shadow_rows))
         self._card = card

@@ -49,7 +49,10 @@ def report_blocks(report: Report) -> list[Block]:
     if not results:
         return [
             *blocks,
-            Text("No rules or alerts are stored yet. Run: alertscore poll --prometheus URL"),
+            Text(
+                "No rule is scored, since none has been read and none has fired by this time. To "
+                "read your rules, run: alertscore poll --prometheus URL"
+            ),
         ]
     if report.timelines is not None:
         blocks += _headline(report)

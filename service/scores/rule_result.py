@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from alertscore.core.alertmanager.notifications import Notifications
 
 NO_COVERS = (
-    "a rule with no `covers` is judged against every unassigned incident, which lowers its "
-    "recall; turn inference on with --infer, set rules.NAME.covers, or name the responsible rules "
-    "on incidents"
+    "a rule with no `covers` selector is judged against every unassigned incident, which is one "
+    "that names no rule, and that lowers its recall; turn inference on with --infer, set "
+    "rules.NAME.covers, or name the responsible rules on incidents"
 )
 INFERRED = (
     "alertscore infers which rule should catch which incident and cannot see every miss, "

@@ -41,6 +41,11 @@ def footnotes(
             rule_notes.append(f"{score.implied_tp} of its TP are implied by alerts labelled real")
         if score and score.assumed_fn:
             rule_notes.append(f"{score.assumed_fn} of its FN are inferred")
+        if score and score.events.may_hide_misses:
+            rule_notes.append(
+                "it may have missed an incident that nothing caught, so FN may be higher (≥) and "
+                "recall lower (~)"
+            )
         if score and (score.unreviewed or score.pending):
             rule_notes.append(
                 "nobody has judged some alerts yet, so FP may be higher, and scores "

@@ -102,6 +102,7 @@ def overview(
         address=str(request.base_url).rstrip("/"),
         has_token=config.token is not None,
         has_server=bool(config.prometheus.url),
+        has_heard=card.inputs.has_alerts,
     )
 
 

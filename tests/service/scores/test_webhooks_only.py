@@ -187,3 +187,97 @@ def test_a_rule_is_blind_only_to_incidents_known_to_be_its_job(few, cli):
     few.post(outage(28_000, 28_060, rules=["Disk"]), outage(29_000, 29_060, rules=["Disk"]))
     finding = few.report()["Disk"]["finding"]
     assert finding["kind"] == "blind" and "may not" not in finding["next_step"]
+
+
+@pytest.mark.parametrize(
+    ("exprs", "infers"),
+    [
+        (["up == 0"], False),
+        (["load > 4", 'avg_over_time(load{job="a"}[1h]) > 2'], False),
+        (["up == 0", "vector(1)"], False),
+        (["up == 0", "load > 4"], True),
+        (["expiry - time() < 86400"], True),
+    ],
+    ids=["one rule", "one job", "a heartbeat", "two jobs", "a countdown"],
+)
+def test_rules_that_watch_different_things_are_a_rule_set(make_app, exprs, infers):
+    app = make_app()
+    for number, expr in enumerate(exprs):
+        send(app, f"R{number}", 100, 110, link=graph(expr))
+    app.post(outage(600, 660))
+    assert app.report()["R0"]["events"]["fn"] == (0 if infers else 1)
+
+
+def test_a_misspelt_rule_is_not_blind_to_the_other_incidents(few):
+    few.post(outage(26_000, 26_060, rules=["Dwon"]))
+    assert few.report()["Dwon"]["finding"]["kind"] == "too little evidence"
+
+
+def listen(app, start, end):
+    for minute in range(start, end + 1, 30):
+        app.now = T0 + minute * MINUTE
+        app.run("upkeep")
+
+
+def test_an_outage_while_the_service_was_down_is_no_miss(make_app, db_url):
+    app = make_app(db_url)
+    app.now = T0
+    send(app, "Down", 0, 10, "nas")
+    listen(app, 0, 600)
+    listen(app, 1500, 1800)
+    send(app, "Long", 700, 1600)  # it still fired at the restart
+    app.post(outage(300, 330), outage(900, 930), outage(1650, 1680))
+    entry = app.report(rule="Down")["Down"]
+    assert [each["outcome"] for each in entry["incidents"]] == ["missed", "left_out", "missed"]
+    assert sum(entry["time"].values()) == 900 * 60
+    assert app.metric("incidents", outcome="uncaught", window="7d") == 2
+
+
+def test_the_scores_of_a_stopped_service_end_where_it_stopped(few, cli):
+    listen(few, WEEKS, WEEKS + 60)
+    few.now += 5 * DAY_ * MINUTE
+    few.post(outage(WEEKS + DAY_, WEEKS + DAY_ + 60))
+    cli("export", "export.jsonl", db=few.config.db)
+    cli("import", "export.jsonl", db="restored.db")
+    for db in (few.config.db, "restored.db"):
+        report = cli("report", db=db, format="json").json
+        assert cells(by_rule(report)["Down"]) == (1, 0, 0)
+        assert any(f"last read at {at(WEEKS + 60)}" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("wrong", [-WEEKS, 9 * WEEKS], ids=["behind", "ahead"])
+def test_a_clock_that_was_wrong_for_a_moment_leaves_no_unread_time(few, wrong):
+    listen(few, WEEKS, WEEKS + 60)
+    listen(few, wrong, wrong + 30)
+    listen(few, WEEKS + 90, WEEKS + 300)
+    few.post(outage(WEEKS + 120, WEEKS + 150))
+    assert cells(few.report()["Down"]) == (1, 0, 1)
+
+
+def test_posted_events_do_not_depend_on_the_service_running(make_app):
+    app = make_app()
+    app.post(alert(0, 10), outage(900, 930))
+    listen(app, 0, 600)
+    listen(app, 1500, 1800)
+    assert cells(app.report()["R"]) == (0, 1, 1)
+
+
+def test_no_incident_is_uncaught_before_any_alert_has_arrived(make_app, cli):
+    app = make_app()
+    app.post(outage(900, 930))
+    assert app.metric("incidents", outcome="uncaught", window="7d") is None
+    assert app.metric("coverage_ratio", window="7d") is None
+    send(app, "Watchdog", 0)
+    assert "Alerts are arriving" in app.client.get("/").text
+    assert "nothing can catch" not in cli("check", db=app.config.db).out
+
+
+def test_a_new_incident_is_doubted_only_for_what_is_so(few, cli):
+    def remarks(start, host):
+        times = {"start": at(start), "end": at(start + 30)}
+        added = cli("incident", "add", host, label=f"host={host}", db=few.config.db, **times)
+        return " ".join((added.out + added.err).split())
+
+    assert "no alert" not in remarks(26_000, "nas")
+    assert "no alert so far is about host=nsa" in remarks(28_000, "nsa")
+    assert "older than the alerts on record" in remarks(3000, "vps")
