@@ -17,6 +17,7 @@ from alertscore.core.scoring.figures import (
     Figures,
     ratio,
 )
+from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.settings import Settings
 from alertscore.core.scoring.tables import Record
@@ -77,11 +78,15 @@ def macro_average(ratios: Sequence[Mapping[str, float | None]]) -> dict[str, flo
 def overall(
     scores: Sequence[Score],
     matches: Iterable[Flags],
-    record: Record,
+    inputs: ScoringInputs,
     settings: Settings,
     window: Window,
 ) -> Overall:
-    """Sum up all rules' scores, and count the incidents that any rule matched."""
+    """Sum up all rules' scores, and count the incidents that any rule matched.
+
+    With no rule and no alert at all, no incident is known to be uncaught, so none is counted.
+    """
+    record = inputs.record
     matrices = [score.events for score in scores]
     micro = EventMatrix(
         sum(matrix.tp for matrix in matrices),
@@ -94,7 +99,7 @@ def overall(
     matched = np.zeros(len(start), dtype=bool)
     for match in matches:
         matched |= match
-    counted = incidents_in(record, window)
+    counted = incidents_in(record, window) & (inputs.has_alerts or bool(scores))
     counted &= start >= (settings.since or 0)
     counted &= matched | ~settings.is_unread(start, end)
     is_circular = bool(counted.any() and (record.suggested & matched)[counted].all())

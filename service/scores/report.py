@@ -120,7 +120,7 @@ def build_report(
     results.sort(key=lambda result: fix_first(result.score, result.finding, result.notifications))
     scores = [result.score for result in results]
     across = (
-        overall(scores, [matched], scorer.inputs.record, scorer.settings(), window)
+        overall(scores, [matched], scorer.inputs, scorer.settings(), window)
         if only is None
         else None
     )

@@ -204,7 +204,7 @@ class Scoreboard:
             name: overall(
                 [card.scores[name] for card in cards.values()],
                 matches,
-                scorer.inputs.record,
+                scorer.inputs,
                 scorer.settings(),
                 window,
             )
