@@ -141,7 +141,7 @@ class RuleContext(Struct, frozen=True, dict=True):
             inputs.answers.get(rule, {}),
             inputs.rule_evidence.get(rule),
             tuple((new.at, _shortest_hold(old.rules)) for old, new in pairwise(known.versions)),
-            inputs.sent_exprs.get(rule, ()),
+            inputs.origin_of(rule).exprs,
         )
 
     def holds_at(self, times: Ints) -> Ints:

@@ -16,9 +16,19 @@ from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.hosts import HostMap, logged_hosts
 from alertscore.core.scoring.join import LabelSets
-from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.scoring.unread import LONGEST_READING_LAG, TimesRead, Unread
-from alertscore.core.times import Millis
+from alertscore.core.scoring.tables import OPEN, AlertTable, Record
+from alertscore.core.scoring.unread import LONGEST_READING_LAG, TimesRead, Unread, stops
+from alertscore.core.times import SECOND, Millis
+
+
+class Origin(Struct, frozen=True):
+    """Where a rule's alerts came from, judging by its first and its last one."""
+
+    sender: str | None = None  # the program that sent either of them
+    exprs: tuple[str, ...] = ()  # those that they link to, in order
+    # An alert is supplied if the user posted or imported it.
+    is_first_supplied: bool = False
+    is_last_supplied: bool = False
 
 
 class ScoringInputs(Struct, frozen=True, dict=True):
@@ -37,8 +47,7 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     paging: Paging = field(default_factory=Paging)
     is_reading_history: bool = False  # a server's past alerts have only partly arrived
     read: TimesRead = TimesRead()
-    senders: dict[str, str | None] = {}  # by rule; None if the user posted or imported its alerts
-    sent_exprs: dict[str, tuple[str, ...]] = {}  # by rule: those that its alerts link to
+    origins: dict[str, Origin] = {}  # by rule
     first_heard: Millis = 0  # when a sender first delivered an alert
     series: Sequence[Labels] = ()  # those that a replay reads, if their hosts matter
 
@@ -69,7 +78,20 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     @cached_property
     def sent_rules(self) -> list[str]:
         """The rules whose alerts Prometheus, Alertmanager or Grafana sent."""
-        return [rule for rule, sender in self.senders.items() if sender]
+        return [rule for rule, origin in self.origins.items() if origin.sender]
+
+    @cached_property
+    def supplied_rules(self) -> set[str]:
+        """The rules whose alerts the user posted or imported."""
+        return {
+            rule
+            for rule, origin in self.origins.items()
+            if origin.is_first_supplied and origin.is_last_supplied
+        }
+
+    def origin_of(self, rule: str) -> Origin:
+        """Where a rule's alerts came from, as far as that is known."""
+        return self.origins.get(rule, Origin())
 
     def host_map(self, ignored: frozenset[str]) -> HostMap:
         """How the alerts and the replayed series name the incidents' hosts."""
@@ -88,8 +110,9 @@ class ScoringInputs(Struct, frozen=True, dict=True):
 
     @cached_property
     def has_supplied_history(self) -> bool:
-        """Whether any alert was long over when a sender was first heard, as after an import."""
-        ends = (table.end.min() for table in self.alerts.values() if len(table))
+        """Whether the user supplied alerts that were long over when a sender was first heard."""
+        rules = (rule for rule, origin in self.origins.items() if origin.is_first_supplied)
+        ends = (table.end.min() for table in map(self.alerts_of, rules) if len(table))
         return any(end < self.first_heard - LONGEST_READING_LAG for end in ends)
 
     @cached_property
@@ -105,17 +128,24 @@ class ScoringInputs(Struct, frozen=True, dict=True):
         A sender begins with all that is still firing, such as a heartbeat that is weeks old.
         """
         alerts = self.alerts[rule]
-        heard = self.first_heard if self.senders.get(rule) else 0
+        heard = self.first_heard if self.origin_of(rule).sender else 0
         if heard <= alerts.start[0]:
             return int(alerts.start[0])
         return int(alerts.start[alerts.end < heard].min(initial=heard))
 
     @cached_property
     def unread(self) -> Unread:
-        unknown = self.senders.keys() - self.rules.keys()
-        is_grafanas = {rule: True for rule in unknown if self.senders[rule] == GRAFANA}
+        """The times for which alerts are not known, because nothing read or received them."""
+        unknown = self.origins.keys() - self.rules.keys()
+        is_grafanas = {rule: True for rule in unknown if self.origins[rule].sender == GRAFANA}
         is_grafanas |= {name: rule.is_grafanas for name, rule in self.rules.items() if rule.loaded}
-        return Unread.of(self.read, is_grafanas, self.alerts)
+        unread = Unread.of(self.read, is_grafanas, self.alerts)
+        sent = [self.alerts_of(rule) for rule in self.sent_rules]
+        if not self.supplied_rules:
+            return unread.with_gaps(stops(self.read, OPEN, sent))
+        # Supplied alerts do not need the service, so the scores of all rules go on after a stop.
+        after_last_incident = int(self.record.incidents.start.max(initial=0)) + SECOND
+        return unread.with_gaps_of(self.sent_rules, stops(self.read, after_last_incident, sent))
 
     def alerts_of(self, rule: str) -> AlertTable:
         """A rule's alerts; an empty table if it has none."""

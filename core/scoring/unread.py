@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, AlertTable
@@ -19,6 +21,12 @@ def stretches_around(gaps: Stretches, start: Millis, end: Millis) -> Stretches:
     starts = [start, *(last for _, last in gaps)]
     ends = [*(min(first, end) for first, _ in gaps), end]
     return tuple(zip(starts, ends, strict=True))
+
+
+def united(*stretches: Stretches) -> Stretches:
+    """The time that lies in any of these stretches, in order."""
+    spans = Spans.union_of(map(Spans.between, stretches))
+    return tuple(zip(spans.start.tolist(), spans.end.tolist(), strict=True))
 
 
 class TimesRead(Struct, frozen=True):
@@ -46,21 +54,36 @@ class Unread(Struct, frozen=True, dict=True):
         `is_grafanas` has each rule that one of the two programs is known to run.
         """
         both = read.prometheus + read.grafana
-        gaps = _gaps(both, OPEN, alerts.values()) if both else _deaf_times(read.listening, alerts)
-        of_all = tuple((start, end) for start, end in gaps if end != OPEN)
+        unread = cls().with_gaps(_gaps(both, OPEN, alerts.values()))
         by_rule: dict[str, Stretches] = {}
         if read.prometheus and read.grafana:
             latest = max(end for _, end in both)
             for of_grafana, own in ((False, read.prometheus), (True, read.grafana)):
                 names = [name for name in is_grafanas if is_grafanas[name] == of_grafana]
                 own_gaps = _gaps(own, latest, [alerts[name] for name in names if name in alerts])
-                by_rule |= dict.fromkeys(names, _united(of_all, own_gaps))
-        return cls(of_all, by_rule, next((start for start, end in gaps if end == OPEN), None))
+                by_rule |= dict.fromkeys(names, united(unread.of_all, own_gaps))
+        return replace(unread, by_rule=by_rule)
+
+    def with_gaps(self, gaps: Stretches) -> "Unread":
+        """Add times that are unread for all rules. One that is open ends the reading."""
+        closed = tuple((start, end) for start, end in gaps if end != OPEN)
+        ended = [start for start, end in gaps if end == OPEN]
+        return Unread(
+            united(self.of_all, closed),
+            self.with_gaps_of(self.by_rule, closed).by_rule,
+            min(ended if self.since is None else [*ended, self.since], default=None),
+        )
+
+    def with_gaps_of(self, rules: Collection[str], gaps: Stretches) -> "Unread":
+        """Add times that are unread for these rules alone."""
+        widened = {own: united(own, gaps) for own in set(map(self.of_rule, rules))}
+        changed = {rule: widened[self.of_rule(rule)] for rule in rules}
+        return replace(self, by_rule={**self.by_rule, **changed})
 
     @cached_property
     def of_any(self) -> Stretches:
         """The stretches in which any rule may have fired unseen."""
-        return _united(*set(self.by_rule.values()), self.of_all)
+        return united(*set(self.by_rule.values()), self.of_all)
 
     def of_rule(self, rule: str) -> Stretches:
         return self.by_rule.get(rule, self.of_all)
@@ -78,6 +101,26 @@ class Unread(Struct, frozen=True, dict=True):
         )
 
 
+def stops(read: TimesRead, until: Millis, alerts: Collection[AlertTable]) -> Stretches:
+    """The long times before `until` in which nothing listened for alerts or read them.
+
+    After a restart, a sender delivers the alerts that still fire or have just resolved. Any other
+    alert in such a time came by another way, as in an older export, and so ends it.
+    """
+    if not read.listening:
+        return ()
+    stopped = Spans.between(_gaps(read.prometheus + read.grafana + read.listening, until, ()))
+    ends = stopped.end.copy()
+    for table in alerts:
+        firsts = table.start.searchsorted(stopped.start + LONGEST_READING_LAG)
+        lasts = table.start.searchsorted(stopped.end)
+        for stop in np.flatnonzero(firsts < lasts):
+            rows = slice(firsts[stop], lasts[stop])
+            is_long_over = table.end[rows] < stopped.end[stop] - LONGEST_READING_LAG
+            ends[stop] = table.start[rows][is_long_over].min(initial=ends[stop])
+    return tuple(zip(stopped.start.tolist(), ends.tolist(), strict=True))
+
+
 def _gaps(read: Stretches, until: Millis, alerts: Collection[AlertTable]) -> Stretches:
     """The long times between the first reading and `until` that no reading covers."""
     covered = Spans.between(read)
@@ -87,19 +130,6 @@ def _gaps(read: Stretches, until: Millis, alerts: Collection[AlertTable]) -> Str
         for stopped, next_reading in zip(covered.end.tolist(), resumed, strict=True)
         if next_reading - stopped > LONGEST_READING_LAG
     )
-
-
-def _deaf_times(listening: Stretches, alerts: Mapping[str, AlertTable]) -> Stretches:
-    """The long times in which nothing listened for webhooks.
-
-    After a restart, a sender delivers the alerts that still fire, so those do not shorten a gap.
-    """
-    return _gaps(listening, OPEN, ())[:-1] + _gaps(listening, OPEN, alerts.values())[-1:]
-
-
-def _united(*stretches: Stretches) -> Stretches:
-    spans = Spans.union_of(map(Spans.between, stretches))
-    return tuple(zip(spans.start.tolist(), spans.end.tolist(), strict=True))
 
 
 def _without_alerts(

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -43,6 +43,7 @@ from alertscore.service.store import (
     checkpoints,
     event_rows,
     evidence,
+    listening,
     rules,
     sightings,
     snapshots,
@@ -50,6 +51,7 @@ from alertscore.service.store import (
 from alertscore.service.store.database import Database, Transaction, exists
 
 _BATCH = 2000
+_Form = TypeVar("_Form")
 
 
 class FileSummary(Struct, frozen=True):
@@ -220,10 +222,22 @@ def _put_rules(tx: Transaction, imported: list[KnownRule], overwrite: bool) -> N
     rules.remember(tx, (combined(stored[r.rule], r) if r.rule in stored else r for r in imported))
 
 
-def _require_form(entry: CheckpointReport, form: type) -> None:
+def _put_checkpoint(tx: Transaction, entry: CheckpointReport) -> None:
+    """Add a checkpoint to what the store knows of webhooks, or store one that it lacks."""
+    if entry.name.startswith(checkpoints.READINGS):
+        _value_as(entry, checkpoints.ReadingProgress)
+    if entry.name == listening.FIRST_HEARD:
+        listening.add_first_heard(tx, _value_as(entry, listening.FirstHeard))
+    elif entry.name == listening.LISTENING:
+        listening.add_listening(tx, _value_as(entry, listening.Listening))
+    elif not checkpoints.read(tx.connection, entry.name):
+        checkpoints.put(tx, entry.name, entry.value)
+
+
+def _value_as(entry: CheckpointReport, form: type[_Form]) -> _Form:
     """Refuse a damaged record of when alerts were read, since every score depends on it."""
     try:
-        msgspec.convert(entry.value, form)
+        return msgspec.convert(entry.value, form)
     except msgspec.ValidationError:
         name = quoted(entry.name)
         raise InputError(f"the checkpoint {name} is damaged; remove the entry") from None
@@ -232,12 +246,7 @@ def _require_form(entry: CheckpointReport, form: type) -> None:
 def _put_state(tx: Transaction, entry: Entry) -> None:
     """Store a checkpoint, evidence or an answer, without undoing what the store has learned."""
     if isinstance(entry, CheckpointReport):
-        if entry.name.startswith(checkpoints.READINGS):
-            _require_form(entry, checkpoints.ReadingProgress)
-        elif entry.name == checkpoints.FIRST_HEARD:
-            _require_form(entry, checkpoints.FirstHeard)
-        if not checkpoints.read(tx.connection, entry.name):
-            checkpoints.put(tx, entry.name, entry.value)
+        _put_checkpoint(tx, entry)
     elif isinstance(entry, EvidenceReport):
         from_metrics = entry.of_rule or entry.of_incident
         if from_metrics:

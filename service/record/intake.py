@@ -15,7 +15,7 @@ from alertscore.service.config import Config
 from alertscore.service.formats.events.reports import IncidentReport, check_span, new_event
 from alertscore.service.formats.fields import MAX_LABELS, MAX_NAME, MAX_TEXT, cut, fitted
 from alertscore.service.record.monitor_outages import Transition, transition
-from alertscore.service.store import checkpoints, event_rows, mishaps, rules, sightings
+from alertscore.service.store import event_rows, listening, mishaps, rules, sightings
 from alertscore.service.store.database import Database, Transaction
 from alertscore.service.store.mishaps import Mishap
 
@@ -76,7 +76,7 @@ def put(
     """As `store`, within a transaction."""
     results = []
     if any(source in SENDERS and intake.sightings for source, intake in intakes):
-        checkpoints.note_heard(tx, now)
+        listening.note_heard(tx, now)
     refused = sightings.observe(tx, (s for _, intake in intakes for s in intake.sightings))
     for source, intake in intakes:
         save(tx, intake.incidents, source, polled=False)

@@ -31,7 +31,7 @@ from alertscore.service.runtime.snapshot_job import SnapshotJob
 from alertscore.service.snapshots.retention import settle_cases
 from alertscore.service.sources import evidence_poll
 from alertscore.service.sources.registry import configured
-from alertscore.service.store import checkpoints, mishaps, runs, sightings, snapshots, upkeep
+from alertscore.service.store import listening, mishaps, runs, sightings, snapshots, upkeep
 
 log = logging.getLogger("alertscore")
 
@@ -207,7 +207,7 @@ class Jobs:
         if self._leadership.held:
             if not was_leader:
                 self._run_soon(*self._leader_jobs.keys() - _RECURRING.keys())
-            checkpoints.note_listening(service.db, service.clock())
+            listening.note_listening(service.db, service.clock())
             sightings.expire(service.db, service.clock())
             if not service.has_history:  # otherwise the job that runs them does this
                 runs.fail_abandoned(service.db)

@@ -123,7 +123,7 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
     unread = scorer.inputs.unread
     rules_by_stretches: dict[Stretches, list[str]] = {unread.of_all: []}
     for rule, stretches in sorted(unread.by_rule.items()):
-        if stretches != unread.of_all:
+        if stretches != unread.of_all and rule not in scorer.config.exclude_rules:
             rules_by_stretches.setdefault(stretches, []).append(rule)
     for stretches, rules in rules_by_stretches.items():
         if times := [

@@ -139,14 +139,22 @@ class Scope(Struct, frozen=True, dict=True):
         unscoped = [rule for rule in sent if resolve(self.config, self.at, [rule]).covers is None]
         if len(unscoped) >= FEWEST_RULES_IN_SET:
             return True
-        exprs = [expr for rule in unscoped for expr in self.inputs.sent_exprs[rule][-1:]]
-        watched = filter(None, map(metric_names, exprs))
+        if self.inputs.supplied_rules:
+            return False
+        # Only the first alert's expression, so that the answer does not change with each alert.
+        exprs = [expr for rule in unscoped for expr in self.inputs.origins[rule].exprs[:1]]
+        watched = filter(_are_raw_metrics, map(metric_names, exprs))
         is_mixed = any(one.isdisjoint(other) for one, other in combinations(watched, 2))
         return is_mixed or any(map(is_countdown, exprs))
 
     def rule_context(self, rule: str) -> RuleContext:
         """What inference knows of a rule, besides its alerts."""
         return RuleContext.of(self.inputs, rule)
+
+
+def _are_raw_metrics(names: set[str]) -> bool:
+    """Whether these names show what is watched. A recording rule's has a colon, and does not."""
+    return bool(names) and all(name and ":" not in name for name in names)
 
 
 def resolve(

@@ -1,43 +1,40 @@
 """Small values by name, such as how far a source has been read, which is saved with its events."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import sqlalchemy as sa
 
-from alertscore.core.record.sightings import ALERTS_SERIES, SENDERS
+from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.scoring.unread import (
     LONGEST_READING_LAG,
     Stretches,
     TimesRead,
     stretches_around,
 )
-from alertscore.core.times import MINUTE, Millis
+from alertscore.core.times import LATEST, Millis
 from alertscore.service.store.database import Database, Transaction, to_json
-from alertscore.service.store.schema import checkpoints, events
+from alertscore.service.store.schema import checkpoints
 
 UNDO = "undo "  # followed by an edit's number. These are not exported
 READING_HISTORY = "reading history"  # the servers whose first reading is not done
-FIRST_HEARD = "first heard"
 # How far a server's alerts have been read. Each has at least the fields of `ReadingProgress`.
 PROMETHEUS_READING = f"{ALERTS_SERIES} "  # followed by the server's name
 GRAFANA_READING = "grafana-history"
-LISTENING = "listening"  # when the service was there to receive alerts
-READINGS = (PROMETHEUS_READING, GRAFANA_READING, LISTENING)
+READINGS = (PROMETHEUS_READING, GRAFANA_READING)
 
 _ANNOUNCED_EVERY = LONGEST_READING_LAG // 4
-_LISTENING_NOTED_EVERY = 5 * MINUTE
+
+# Checkpoints also come from imported files, so their times are checked.
+StoredTime = Annotated[Millis, msgspec.Meta(ge=-LATEST, le=LATEST)]
+StoredStretches = tuple[tuple[StoredTime, StoredTime], ...]
 
 
 class ReadingProgress(msgspec.Struct, frozen=True):
-    until: Millis
-    since: Millis = msgspec.field(default=0, name="from")
-    expired: Stretches = ()  # the alerts of these times were lost before they could be read
-
-
-class FirstHeard(msgspec.Struct, frozen=True):
-    at: Millis
+    until: StoredTime
+    since: StoredTime = msgspec.field(default=0, name="from")
+    expired: StoredStretches = ()  # the server had deleted these times before they were read
 
 
 def get(db: Database, name: str) -> Any:
@@ -71,47 +68,11 @@ def put_reading(tx: Transaction, name: str, state: dict[str, Any]) -> None:
     put(tx, name, state)
 
 
-def note_heard(tx: Transaction, now: Millis) -> None:
-    """Store that a sender is about to deliver its first alert, unless one did before."""
-    if first_heard(tx.connection):
-        return
-    # A store from before this checkpoint existed has been hearing alerts since its oldest.
-    oldest = sa.select(sa.func.min(events.c.start)).where(
-        events.c.type == "alert", events.c.source.in_(SENDERS), events.c.end.is_not(None)
-    )
-    put(tx, FIRST_HEARD, {"at": tx.connection.scalar(oldest) or now})
-
-
-def first_heard(connection: sa.Connection) -> Millis:
-    """When a sender first delivered an alert, or 0 if that is not known."""
-    state = read(connection, FIRST_HEARD)
-    return msgspec.convert(state, FirstHeard).at if state else 0
-
-
-def note_listening(db: Database, now: Millis) -> None:
-    """Store that the service can receive alerts now, and any long time in which it could not."""
-    with db.read() as connection:
-        if not first_heard(connection):
-            return
-        state = read(connection, LISTENING)
-    old = msgspec.convert(state, ReadingProgress) if state else ReadingProgress(now, now)
-    gaps, until = old.expired, old.until
-    if gaps and gaps[-1][0] <= now < gaps[-1][1]:  # the clock had jumped ahead, and is back
-        gaps, until = gaps[:-1], gaps[-1][0]
-    elif state and now < until + _LISTENING_NOTED_EVERY:
-        return
-    if now > until + LONGEST_READING_LAG:
-        gaps += ((until, now),)
-    with db.write() as tx:
-        put_reading(tx, LISTENING, msgspec.to_builtins(ReadingProgress(now, old.since, gaps)))
-
-
 def times_read(connection: sa.Connection) -> TimesRead:
     """The times for which the servers' alerts have been read."""
     return TimesRead(
         _stretches_read(connection, PROMETHEUS_READING),
         _stretches_read(connection, GRAFANA_READING),
-        _stretches_read(connection, LISTENING),
     )
 
 

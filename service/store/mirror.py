@@ -2,20 +2,23 @@
 
 from array import array
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 from urllib.parse import parse_qs
 
 import msgspec
 import numpy as np
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from alertscore.core.labels import Labels
 from alertscore.core.record.events import Event
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
-from alertscore.core.record.sightings import SENDERS
-from alertscore.core.scoring.inputs import ScoringInputs, record_of
+from alertscore.core.record.sightings import ALERTS_SERIES, SENDERS
+from alertscore.core.scoring.inputs import Origin, ScoringInputs, record_of
+from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
-from alertscore.service.store import answers, checkpoints, event_rows, evidence, rules
+from alertscore.service.store import answers, checkpoints, event_rows, evidence, listening, rules
 from alertscore.service.store.database import Database, is_among
 from alertscore.service.store.schema import counters, events
 
@@ -32,11 +35,8 @@ _ALERTS = sa.select(
     _column.verdict,
     _column.deleted,
 )
-_SENDERS = (
-    sa.select(_column.rule, _column.source, _column.link)
-    .where(is_among(_column.id, "values"), _column.source.in_(SENDERS))
-    .order_by(_column.start)
-)
+_SOURCES = sa.select(_column.id, _column.source, _column.link).where(is_among(_column.id, "values"))
+_SERVERS = (*SENDERS, ALERTS_SERIES)
 _COUNTERS = sa.select(counters.c.revision, counters.c.generation)
 # Hides the column from the planner, which would otherwise prefer its index to the revision's.
 _TYPE = _column.type.concat("")
@@ -93,7 +93,6 @@ class Mirror:
         changed_rules = rules.known(connection, self._revision)
         result = connection.execute(alerts.execution_options(yield_per=_ROWS_AT_ONCE))
         tables = self._tables(row for part in result.partitions() for row in part)
-        senders, exprs = _sent_with(connection, tables)
         return ScoringInputs(
             old.alerts | tables,
             record_of(list(self._others.values())) if changed else old.record,
@@ -103,10 +102,9 @@ class Mirror:
             old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
             evidence.paging(connection, self._revision) or old.paging,
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
-            checkpoints.times_read(connection),
-            old.senders | senders,
-            old.sent_exprs | exprs,
-            checkpoints.first_heard(connection),
+            replace(checkpoints.times_read(connection), listening=listening.stretches(connection)),
+            old.origins | _origins(connection, tables),
+            listening.first_heard(connection),
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
@@ -140,7 +138,7 @@ class Mirror:
         label_sets = old.label_sets
         if added := list(self._series[rule])[len(label_sets) :]:
             label_sets = label_sets.extended([self._parsed(text) for text in added])
-        return AlertTable.build(
+        table = AlertTable.build(
             rule,
             label_sets,
             np.concatenate((unchanged.series, series)),
@@ -149,6 +147,18 @@ class Mirror:
             np.concatenate((unchanged.verdict, verdict.astype(np.int8))),
             np.concatenate((unchanged.ids, ids[undeleted])),
         )
+        return table if undeleted.all() else self._without_unused_series(table)
+
+    def _without_unused_series(self, table: AlertTable) -> AlertTable:
+        """Forget the labels that only deleted alerts had, since hosts are learned from labels."""
+        used, series = np.unique(table.series, return_inverse=True)
+        if len(used) == len(table.label_sets):
+            return table
+        texts = list(self._series[table.rule])
+        kept = [texts[number] for number in used.tolist()]
+        self._series[table.rule] = {text: number for number, text in enumerate(kept)}
+        label_sets = LabelSets([self._parsed(text) for text in kept], table.rule)
+        return replace(table, label_sets=label_sets, series=series)
 
     def _parsed(self, text: str) -> Labels:
         if text not in self._labels:
@@ -156,20 +166,28 @@ class Mirror:
         return self._labels[text]
 
 
-def _sent_with(
-    connection: sa.Connection, tables: dict[str, AlertTable]
-) -> tuple[dict[str, str | None], dict[str, tuple[str, ...]]]:
-    """For each rule, the sender of its alerts if any, and the expressions in their links.
-
-    Asking only for a rule's first and last alert spares a scan.
-    """
-    ids = [f"{table.ids[row]:016x}" for table in tables.values() if len(table) for row in (0, -1)]
-    senders: dict[str, str | None] = dict.fromkeys(tables)
-    exprs: dict[str, tuple[str, ...]] = dict.fromkeys(tables, ())
-    for rule, source, link in connection.execute(_SENDERS, {"values": ids}):
-        senders[rule] = source
-        exprs[rule] += _graphed_exprs(link or "")
-    return senders, exprs
+def _origins(connection: sa.Connection, tables: dict[str, AlertTable]) -> dict[str, Origin]:
+    """Where each rule's alerts came from. Asking only for its first and last spares a scan."""
+    ids = {
+        rule: [f"{table.ids[row]:016x}" for row in (0, -1)]
+        for rule, table in tables.items()
+        if len(table)
+    }
+    rows = connection.execute(_SOURCES, {"values": list(chain(*ids.values()))})
+    row_by_id = {row.id: row for row in rows}
+    origins = dict.fromkeys(tables, Origin())
+    for rule, both in ids.items():
+        if not row_by_id.keys() >= set(both):  # just purged, so all will be read again
+            continue
+        first, last = (row_by_id[event_id] for event_id in both)
+        sent = [row for row in (first, last) if row.source in SENDERS]
+        origins[rule] = Origin(
+            sender=sent[-1].source if sent else None,
+            exprs=tuple(expr for row in sent for expr in _graphed_exprs(row.link or "")),
+            is_first_supplied=first.source not in _SERVERS,
+            is_last_supplied=last.source not in _SERVERS,
+        )
+    return origins
 
 
 def _graphed_exprs(link: str) -> tuple[str, ...]:

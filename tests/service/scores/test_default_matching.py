@@ -222,3 +222,15 @@ def test_snapshots_tell_hosts_apart_as_the_server_does(cli, write, server, monke
     for flags in ({}, {"snapshots": "folder"}):
         (entry,) = cli("replay", rules, format="json", **flags).json["rules"]
         assert (entry["snapshots"]["caught"], entry["snapshots"]["missed"]) == (0, 1)
+
+
+def test_a_deleted_alert_no_longer_shows_how_hosts_are_named(make_app):
+    app = make_app()
+    app.post(incident(600, 660, labels={"host": "nas"}))
+    (on_nas,) = app.post(alert(100, 105, labels={"instance": "nas:9100"}))
+    app.post(alert(610, 615, labels={"instance": "vps:9100"}))
+    assert cells(app.report()["R"]) == (0, 2, 1)
+    app.client.delete(f"/api/v1/events/{on_nas}").raise_for_status()
+    assert cells(app.report()["R"]) == (1, 0, 0)
+    app.post(alert(200, 205, labels={"instance": "nas:9100"}))
+    assert cells(app.report()["R"]) == (0, 2, 1)

@@ -6,7 +6,7 @@ import pytest
 
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
-from alertscore.service.store import checkpoints
+from alertscore.service.store import checkpoints, listening
 from tests.support import servers
 from tests.support.data import T0, at, by_rule, cells, rule, rule_file, samples
 from tests.support.inferring import DAY_, on, outage
@@ -91,8 +91,12 @@ def test_later_alerts_from_another_source_show_that_it_took_over(app):
     assert cells(app.report(infer=False)["Hot"]) == (2, 0, 1)  # not the outage before that alert
 
 
-@pytest.mark.parametrize("value", ["[1]", '{"until": "noon"}'])
-@pytest.mark.parametrize("name", ["alerts-series server", checkpoints.FIRST_HEARD])
+@pytest.mark.parametrize(
+    "value", ["[1]", '{"until": "noon"}', f'{{"until": {10**24}, "at": {10**24}, "stretches": []}}']
+)
+@pytest.mark.parametrize(
+    "name", ["alerts-series server", listening.FIRST_HEARD, listening.LISTENING]
+)
 def test_an_import_refuses_a_reading_with_no_time(cli, write, name, value):
     entry = {"type": "checkpoint", "name": name, "value": value}
     assert "is damaged" in cli("import", write("e.json", [entry]), status=2).err

@@ -6,17 +6,12 @@ import pytest
 
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
-from alertscore.service.store import checkpoints
+from alertscore.service.store import checkpoints, listening
 from tests.support.data import T0, alert, at, by_rule, cells
 from tests.support.inferring import DAY_, WEEKS, outage
+from tests.support.webhooks import send
 
 CONNECTED = 14 * DAY_
-
-
-def send(app, name, start, end=None, host="pi", link=""):
-    body = {"labels": {"alertname": name, "instance": f"{host}:9100"}, "startsAt": at(start)}
-    body |= {"status": "resolved", "endsAt": at(end)} if end else {"status": "firing"}
-    app.send("/webhooks/alertmanager", {"alerts": [body | {"generatorURL": link}]})
 
 
 @pytest.fixture
@@ -170,7 +165,7 @@ def test_imported_alerts_stay_the_whole_story_beside_a_webhook(few):
 
 def test_a_store_that_never_noted_its_first_alert_begins_with_its_oldest(few):
     with few.service.db.write() as tx:
-        checkpoints.remove(tx, [checkpoints.FIRST_HEARD])
+        checkpoints.remove(tx, [listening.FIRST_HEARD])
     few.post(outage(3000, 3060), outage(26_000, 26_060))
     send(few, "Disk", 29_000, 29_010)
     assert cells(few.report()["Down"]) == (1, 0, 1)
@@ -197,8 +192,10 @@ def test_a_rule_is_blind_only_to_incidents_known_to_be_its_job(few, cli):
         (["up == 0", "vector(1)"], False),
         (["up == 0", "load > 4"], True),
         (["expiry - time() < 86400"], True),
+        (["instance:cpu:rate5m > 0.9", "rate(cpu_seconds_total[5m]) > 0.8"], False),
+        (['{__name__="up"} == 0', "up == 0"], False),
     ],
-    ids=["one rule", "one job", "a heartbeat", "two jobs", "a countdown"],
+    ids=["one rule", "one job", "a heartbeat", "two jobs", "a countdown", "recorded", "unnamed"],
 )
 def test_rules_that_watch_different_things_are_a_rule_set(make_app, exprs, infers):
     app = make_app()
@@ -208,58 +205,41 @@ def test_rules_that_watch_different_things_are_a_rule_set(make_app, exprs, infer
     assert app.report()["R0"]["events"]["fn"] == (0 if infers else 1)
 
 
+def test_a_later_link_does_not_change_whether_rules_are_a_set(make_app):
+    app = make_app()
+    send(app, "Filling", 100, 110, link=graph("predict_linear(free_bytes[1h], 3600) < 0"))
+    app.post(outage(600, 660))
+    for start, expr in [(200, "free_bytes < 5"), (300, "free_files < 5"), (400, "free_bytes < 5")]:
+        send(app, "Full", start, start + 5, link=graph(expr))
+        assert app.report()["Filling"]["events"]["fn"] == 1
+
+
+def test_a_link_does_not_turn_inference_on_for_posted_alerts(make_app):
+    app = make_app()
+    app.post(alert(0, 10), outage(600, 660))
+    send(app, "Cert", 100, link=graph("expiry - time() < 86400"))
+    assert cells(app.report()["R"]) == (0, 1, 1)
+
+
+def test_a_first_webhook_about_the_past_is_no_imported_history(make_app):
+    app = make_app()
+    app.now = T0 + CONNECTED * MINUTE
+    send(app, "Down", CONNECTED - 200, CONNECTED - 170)
+    app.post(outage(3000, 3060))
+    assert cells(app.report()["Down"]) == (0, 1, 0)
+
+
+def test_the_first_webhook_reaches_the_findings_of_posted_rules(make_app):
+    app = make_app()
+    app.post(alert(0, 10), outage(600, 660), outage(900, 960))
+    assert app.metric("finding", rule="R", window="7d", kind="blind") == 1
+    send(app, "Watchdog", 1000)
+    assert app.metric("finding", rule="R", window="7d", kind="too little evidence") == 1
+
+
 def test_a_misspelt_rule_is_not_blind_to_the_other_incidents(few):
     few.post(outage(26_000, 26_060, rules=["Dwon"]))
     assert few.report()["Dwon"]["finding"]["kind"] == "too little evidence"
-
-
-def listen(app, start, end):
-    for minute in range(start, end + 1, 30):
-        app.now = T0 + minute * MINUTE
-        app.run("upkeep")
-
-
-def test_an_outage_while_the_service_was_down_is_no_miss(make_app, db_url):
-    app = make_app(db_url)
-    app.now = T0
-    send(app, "Down", 0, 10, "nas")
-    listen(app, 0, 600)
-    listen(app, 1500, 1800)
-    send(app, "Long", 700, 1600)  # it still fired at the restart
-    app.post(outage(300, 330), outage(900, 930), outage(1650, 1680))
-    entry = app.report(rule="Down")["Down"]
-    assert [each["outcome"] for each in entry["incidents"]] == ["missed", "left_out", "missed"]
-    assert sum(entry["time"].values()) == 900 * 60
-    assert app.metric("incidents", outcome="uncaught", window="7d") == 2
-
-
-def test_the_scores_of_a_stopped_service_end_where_it_stopped(few, cli):
-    listen(few, WEEKS, WEEKS + 60)
-    few.now += 5 * DAY_ * MINUTE
-    few.post(outage(WEEKS + DAY_, WEEKS + DAY_ + 60))
-    cli("export", "export.jsonl", db=few.config.db)
-    cli("import", "export.jsonl", db="restored.db")
-    for db in (few.config.db, "restored.db"):
-        report = cli("report", db=db, format="json").json
-        assert cells(by_rule(report)["Down"]) == (1, 0, 0)
-        assert any(f"last read at {at(WEEKS + 60)}" in note for note in report["notes"])
-
-
-@pytest.mark.parametrize("wrong", [-WEEKS, 9 * WEEKS], ids=["behind", "ahead"])
-def test_a_clock_that_was_wrong_for_a_moment_leaves_no_unread_time(few, wrong):
-    listen(few, WEEKS, WEEKS + 60)
-    listen(few, wrong, wrong + 30)
-    listen(few, WEEKS + 90, WEEKS + 300)
-    few.post(outage(WEEKS + 120, WEEKS + 150))
-    assert cells(few.report()["Down"]) == (1, 0, 1)
-
-
-def test_posted_events_do_not_depend_on_the_service_running(make_app):
-    app = make_app()
-    app.post(alert(0, 10), outage(900, 930))
-    listen(app, 0, 600)
-    listen(app, 1500, 1800)
-    assert cells(app.report()["R"]) == (0, 1, 1)
 
 
 def test_no_incident_is_uncaught_before_any_alert_has_arrived(make_app, cli):
@@ -267,7 +247,10 @@ def test_no_incident_is_uncaught_before_any_alert_has_arrived(make_app, cli):
     app.post(outage(900, 930))
     assert app.metric("incidents", outcome="uncaught", window="7d") is None
     assert app.metric("coverage_ratio", window="7d") is None
+    report = cli("report", "--at", at(1000), db=app.config.db, format="json").json
+    assert report["overall"]["coverage"]["ratio"] is None
     send(app, "Watchdog", 0)
+    assert app.metric("incidents", outcome="uncaught", window="7d") is not None
     assert "Alerts are arriving" in app.client.get("/").text
     assert "nothing can catch" not in cli("check", db=app.config.db).out
 
