@@ -56,9 +56,11 @@ def note_listening(db: Database, now: Millis) -> None:
 
 def stretches(connection: sa.Connection) -> Stretches:
     """The times in which the service could receive alerts."""
-    stored = _stored(connection)
-    # A later one was noted while the clock was ahead.
-    return tuple((start, end) for start, end in stored.stretches if start <= stored.until)
+    stored, heard = _stored(connection), first_heard(connection)
+    # Any other stretch was noted while the clock was wrong.
+    return tuple(
+        (start, end) for start, end in stored.stretches if heard <= end and start <= stored.until
+    )
 
 
 def add_first_heard(tx: Transaction, imported: FirstHeard) -> None:
