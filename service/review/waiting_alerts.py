@@ -39,11 +39,12 @@ def waiting(card: RuleCard, shown: Shown) -> Ints:
 def review(config: Config, card: Scorecard, rows: dict[str, Ints], wanted: slice) -> list[Flaps]:
     """One page of the alerts in `rows`, which is by rule, with flaps folded and newest first."""
     folded = _fold(card, rows, wanted.stop * _ALERTS_PER_ROW)[wanted]
+    # The rows are those of each rule's own card, which in a large store may lack new alerts.
+    tables = {rule: card.rules[rule].alerts for rule, _ in folded}
+    inputs = replace(card.inputs, alerts=card.inputs.alerts | tables)
     listings = {}
-    for rule in {rule for rule, _ in folded}:
+    for rule in tables:
         rule_card = card.rules[rule]
-        # The rows are those of the rule's own card, which in a large store may lack new alerts.
-        inputs = replace(card.inputs, alerts={**card.inputs.alerts, rule: rule_card.alerts})
         scorer = replace(card.scorer(config, rule_card.at), inputs=inputs)
         listings[rule] = Listing(scorer.judge(rule, rule_card.inferred), Window(0, rule_card.at))
     return [

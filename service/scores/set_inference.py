@@ -83,6 +83,17 @@ class SetInference(BaseInference, frozen=True, dict=True):
     def hides_misses(self, settings: Settings, window: Window) -> bool:
         if settings.covers or not self._unsearched.any():
             return False
+        # Rules that are known only by their alerts all have the same settings.
+        if (settings, window) not in self._hidden_misses:
+            self._hidden_misses[settings, window] = self._has_unexplained_incident(settings, window)
+        return self._hidden_misses[settings, window]
+
+    @cached_property
+    def _hidden_misses(self) -> dict[tuple[Settings, Window], bool]:
+        return {}
+
+    def _has_unexplained_incident(self, settings: Settings, window: Window) -> bool:
+        """Whether nothing accounts for an unsearched incident that such a rule could have seen."""
         record = self.scope.inputs.record
         start, end = record.incidents.start, record.incidents.ends(settings.open_incident_limit)
         possible = self._unsearched & incidents_in(record, window) & settings.is_seen(start, end)
