@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 from functools import reduce
 
 import numpy as np
@@ -56,15 +57,18 @@ class Scoreboard:
         self._compared_at = 0
         self._notifying = threading.Lock()
         self.notified: dict[str, NotificationReport] = {}  # by window
-        self._notified_from: tuple[Scorecard, float] = (self.card, 0)  # and the seconds it took
+        # A weak reference, since an old card holds a second copy of every rule that has changed.
+        self._notified_card = weakref.ref(self.card)
+        self._notified_at = 0
+        self._notifying_cost = 0.0  # seconds
 
     def notify(self, patient: bool = False) -> dict[str, NotificationReport]:
         """Simulate Alertmanager's messages, by window. With many alerts, only if `patient`."""
-        old, cost = self._notified_from
         card = self.card
         is_slow = sum(map(len, card.inputs.alerts.values())) > _MANY_ALERTS
-        is_due = patient and not 0 <= card.at - old.at < cost / _NOTIFYING_SHARE * SECOND
-        if card is not old and (is_due or not is_slow):
+        pause = self._notifying_cost / _NOTIFYING_SHARE * SECOND
+        is_due = patient and not 0 <= card.at - self._notified_at < pause
+        if card is not self._notified_card() and (is_due or not is_slow):
             with self._notifying:
                 began = time.thread_time()
                 lengths = self._config.window_lengths
@@ -75,7 +79,8 @@ class Scoreboard:
                     windows = [scorer.window(length) for length in lengths.values()]
                     results = notify(scorer, judged, windows)
                 self.notified = dict(zip(lengths, results, strict=False))
-                self._notified_from = card, time.thread_time() - began
+                self._notified_card, self._notified_at = weakref.ref(card), card.at
+                self._notifying_cost = time.thread_time() - began
         return self.notified
 
     def inputs(self) -> ScoringInputs:

@@ -85,7 +85,7 @@ class RuleCard(Struct, frozen=True):
         return unedited and self.is_made_from(as_before)
 
 
-class Scorecard(Struct, frozen=True, dict=True):
+class Scorecard(Struct, frozen=True, dict=True, weakref=True):
     """Every rule's card at one time, and the figures across them."""
 
     at: Millis = 0
