@@ -26,9 +26,7 @@ class Origin(Struct, frozen=True):
 
     sender: str | None = None  # the program that sent either of them
     exprs: tuple[str, ...] = ()  # those that they link to, in order
-    # An alert is supplied if the user posted or imported it.
-    is_first_supplied: bool = False
-    is_last_supplied: bool = False
+    is_supplied: bool = False  # the user posted or imported both
 
 
 class ScoringInputs(Struct, frozen=True, dict=True):
@@ -83,11 +81,7 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     @cached_property
     def supplied_rules(self) -> set[str]:
         """The rules whose alerts the user posted or imported."""
-        return {
-            rule
-            for rule, origin in self.origins.items()
-            if origin.is_first_supplied and origin.is_last_supplied
-        }
+        return {rule for rule, origin in self.origins.items() if origin.is_supplied}
 
     def origin_of(self, rule: str) -> Origin:
         """Where a rule's alerts came from, as far as that is known."""
@@ -110,9 +104,11 @@ class ScoringInputs(Struct, frozen=True, dict=True):
 
     @cached_property
     def has_supplied_history(self) -> bool:
-        """Whether the user supplied alerts that were long over when a sender was first heard."""
-        rules = (rule for rule, origin in self.origins.items() if origin.is_first_supplied)
-        ends = (table.end.min() for table in map(self.alerts_of, rules) if len(table))
+        """Whether any alert was long over when a sender was first heard.
+
+        That is so after an import, or if a script has sent past alerts to a webhook.
+        """
+        ends = (table.end.min() for table in self.alerts.values() if len(table))
         return any(end < self.first_heard - LONGEST_READING_LAG for end in ends)
 
     @cached_property

@@ -184,8 +184,7 @@ def _origins(connection: sa.Connection, tables: dict[str, AlertTable]) -> dict[s
         origins[rule] = Origin(
             sender=sent[-1].source if sent else None,
             exprs=tuple(expr for row in sent for expr in _graphed_exprs(row.link or "")),
-            is_first_supplied=first.source not in _SERVERS,
-            is_last_supplied=last.source not in _SERVERS,
+            is_supplied=first.source not in _SERVERS and last.source not in _SERVERS,
         )
     return origins
 

@@ -221,12 +221,13 @@ def test_a_link_does_not_turn_inference_on_for_posted_alerts(make_app):
     assert cells(app.report()["R"]) == (0, 1, 1)
 
 
-def test_a_first_webhook_about_the_past_is_no_imported_history(make_app):
+@pytest.mark.parametrize(("minutes_ago", "misses"), [(15, 0), (170, 1)])
+def test_past_alerts_that_a_script_sends_are_the_whole_story(make_app, minutes_ago, misses):
     app = make_app()
     app.now = T0 + CONNECTED * MINUTE
-    send(app, "Down", CONNECTED - 200, CONNECTED - 170)
+    send(app, "Down", CONNECTED - 200, CONNECTED - minutes_ago)
     app.post(outage(3000, 3060))
-    assert cells(app.report()["Down"]) == (0, 1, 0)
+    assert cells(app.report()["Down"]) == (0, 1, misses)
 
 
 def test_the_first_webhook_reaches_the_findings_of_posted_rules(make_app):
