@@ -10,7 +10,7 @@ from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.matching import Judgement, Role
 from alertscore.core.scoring.tables import AlertTable
 from alertscore.core.scoring.unread import Stretches
-from alertscore.core.times import DAY, WEEK, Millis, format_time
+from alertscore.core.times import DAY, SECOND, WEEK, Millis, format_time
 from alertscore.core.wording import counted, some
 from alertscore.service.scores.scorer import Scorer
 
@@ -127,7 +127,7 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
             rules_by_stretches.setdefault(stretches, []).append(rule)
     for stretches, rules in rules_by_stretches.items():
         if times := [
-            f"from {format_time(start)} to {format_time(end)}"
+            f"from {_to_the_second(start)} to {_to_the_second(end)}"
             for start, end in stretches
             if start < window.end and window.start < end
         ]:
@@ -139,13 +139,17 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
     # With inference, the report says this of each incident.
     if not scorer.infers() and window.holds(incidents.start[is_older]).any():
         notes.append(
-            f"the alerts on record begin at {format_time(settings.history_start)}, so no "
+            f"the alerts on record begin at {_to_the_second(settings.history_start)}, so no "
             "earlier incident counts as missed"
         )
     if scorer.unread_since is not None:
         notes.append(
-            f"alerts were last read at {format_time(scorer.unread_since)}, so the scores end there "
-            "and leave out later incidents; run `alertscore poll --prometheus URL`, or keep the "
-            "service running"
+            f"alerts were last read at {_to_the_second(scorer.unread_since)}, so the scores end "
+            "there and leave out later incidents; run `alertscore poll --prometheus URL`, or keep "
+            "the service running"
         )
     return notes
+
+
+def _to_the_second(time: Millis) -> str:
+    return format_time(time - time % SECOND)
