@@ -54,9 +54,9 @@ def note_listening(db: Database, now: Millis) -> None:
         _add(tx, Listening(now, (stretch,)))
 
 
-def stretches(connection: sa.Connection) -> Stretches:
-    """The times in which the service could receive alerts."""
-    stored, heard = _stored(connection), first_heard(connection)
+def stretches(connection: sa.Connection, heard: Millis) -> Stretches:
+    """The times in which the service could receive alerts, since it first `heard` a sender."""
+    stored = _stored(connection)
     # Any other stretch was noted while the clock was wrong.
     return tuple(
         (start, end) for start, end in stored.stretches if heard <= end and start <= stored.until

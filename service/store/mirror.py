@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -35,7 +34,9 @@ _ALERTS = sa.select(
     _column.verdict,
     _column.deleted,
 )
-_SOURCES = sa.select(_column.id, _column.source, _column.link).where(is_among(_column.id, "values"))
+_SOURCES = sa.select(_column.id, _column.rule, _column.source, _column.link).where(
+    is_among(_column.id, "values")
+)
 _SERVERS = (*SENDERS, ALERTS_SERIES)
 _COUNTERS = sa.select(counters.c.revision, counters.c.generation)
 # Hides the column from the planner, which would otherwise prefer its index to the revision's.
@@ -93,6 +94,8 @@ class Mirror:
         changed_rules = rules.known(connection, self._revision)
         result = connection.execute(alerts.execution_options(yield_per=_ROWS_AT_ONCE))
         tables = self._tables(row for part in result.partitions() for row in part)
+        first_heard = listening.first_heard(connection)
+        listened = listening.stretches(connection, first_heard)
         return ScoringInputs(
             old.alerts | tables,
             record_of(list(self._others.values())) if changed else old.record,
@@ -102,9 +105,9 @@ class Mirror:
             old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
             evidence.paging(connection, self._revision) or old.paging,
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
-            replace(checkpoints.times_read(connection), listening=listening.stretches(connection)),
+            replace(checkpoints.times_read(connection), listening=listened),
             old.origins | _origins(connection, tables),
-            listening.first_heard(connection),
+            first_heard,
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
@@ -168,25 +171,22 @@ class Mirror:
 
 def _origins(connection: sa.Connection, tables: dict[str, AlertTable]) -> dict[str, Origin]:
     """Where each rule's alerts came from. Asking only for its first and last spares a scan."""
-    ids = {
-        rule: [f"{table.ids[row]:016x}" for row in (0, -1)]
-        for rule, table in tables.items()
-        if len(table)
-    }
-    rows = connection.execute(_SOURCES, {"values": list(chain(*ids.values()))})
-    row_by_id = {row.id: row for row in rows}
-    origins = dict.fromkeys(tables, Origin())
-    for rule, both in ids.items():
-        if not row_by_id.keys() >= set(both):  # just purged, so all will be read again
-            continue
-        first, last = (row_by_id[event_id] for event_id in both)
-        sent = [row for row in (first, last) if row.source in SENDERS]
-        origins[rule] = Origin(
-            sender=sent[-1].source if sent else None,
-            exprs=tuple(expr for row in sent for expr in _graphed_exprs(row.link or "")),
-            is_supplied=first.source not in _SERVERS and last.source not in _SERVERS,
-        )
-    return origins
+    ids = [table.id(row) for table in tables.values() if len(table) for row in (0, -1)]
+    row_by_id = {row.id: row for row in connection.execute(_SOURCES, {"values": ids})}
+    rows: dict[str, list[Any]] = {rule: [] for rule in tables}
+    for row in filter(None, map(row_by_id.get, ids)):  # one may just have been purged
+        rows[row.rule].append(row)
+    return {rule: _origin(own) for rule, own in rows.items()}
+
+
+def _origin(rows: list[Any]) -> Origin:
+    """What the sources and links of these alerts show. The oldest is first."""
+    sent = [row for row in rows if row.source in SENDERS]
+    return Origin(
+        sender=sent[-1].source if sent else None,
+        exprs=tuple(expr for row in sent for expr in _graphed_exprs(row.link or "")),
+        is_supplied=bool(rows) and all(row.source not in _SERVERS for row in rows),
+    )
 
 
 def _graphed_exprs(link: str) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from tests.support.data import (
     samples,
 )
 from tests.support.inferring import DAY_
+from tests.support.webhooks import send
 
 HOSTS = ["nas", "vps", "pi", "pve", "nuc"]
 LENGTH = 3 * DAY_
@@ -138,12 +139,6 @@ def test_a_miss_and_a_false_alarm_on_two_hosts_say_so(run):
     assert entry["alerts"][1]["reason"].endswith('but that is about {host="nas"}')
 
 
-def send(app, name, host, start, end):
-    labels = {"alertname": name, "instance": f"{host}:9100"}
-    body = {"labels": labels, "status": "resolved", "startsAt": at(start), "endsAt": at(end)}
-    app.send("/webhooks/alertmanager", {"alerts": [body]})
-
-
 def misses_of(app):
     return sum(app.metric("confusion_events", rule=name, window="7d", cell="fn") for name in HOSTS)
 
@@ -152,9 +147,9 @@ def test_webhooks_from_a_rule_set_turn_it_on(make_app, db_url, cli):
     app = make_app(db_url, rules={"Other": {"infer": "on", "covers": '{kind="other"}'}})
     app.post(incident(600, 660))
     for name, start in zip(HOSTS[:4], (600, 100, 200, 300), strict=True):
-        send(app, name, "nas", start, start + 60)
+        send(app, name, start, start + 60, "nas")
     assert app.metric("confusion_events", rule="pi", window="7d", cell="fn") == 1
-    send(app, HOSTS[4], "nas", 400, 460)
+    send(app, HOSTS[4], 400, 460, "nas")
     assert misses_of(app) == 0
     app.post(alert(900, 905, HOSTS[4]))
     assert misses_of(app) == 0
@@ -170,7 +165,7 @@ def test_a_running_service_decides_as_a_restarted_one(make_app):
     app = make_app()
     app.post(incident(600, 660))
     for name in HOSTS:
-        send(app, name, "nas", 100, 160)
+        send(app, name, 100, 160, "nas")
     assert misses_of(app) == 0
     (event,) = app.events(rule="nuc")
     app.client.delete(f"/api/v1/events/{event['id']}")
@@ -183,7 +178,7 @@ def test_posted_events_are_scored_as_labelled_and_so_is_a_replay_beside_them(
 ):
     app = make_app()
     app.post(incident(600, 660), *(alert(100, 160, name) for name in HOSTS))
-    send(app, "Test", "nas", 100, 105)
+    send(app, "Test", 100, 105, "nas")
     assert misses_of(app) == 5
     flags = {"prometheus": server.url, "start": at(0), "end": at(LENGTH), "db": app.config.db}
     rules = write("rules.yml", rule_file(*one_for_each(HOSTS)))
