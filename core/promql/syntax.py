@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import TypeVar
+from urllib.parse import parse_qs
 
 import promql_parser as promql
 from msgspec import Struct
@@ -237,3 +238,8 @@ def enclosed(expr: str) -> str:
         return expr
     # A comment at the end would swallow the closing parenthesis.
     return f"({expr}\n)" if "#" in expr else f"({expr})"
+
+
+def graphed_exprs(link: str | None) -> tuple[str, ...]:
+    """The expression in a link to Prometheus's graph page, which it gives every alert."""
+    return tuple(parse_qs((link or "").partition("?")[2]).get("g0.expr", ()))

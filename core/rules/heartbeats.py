@@ -6,7 +6,13 @@ from functools import lru_cache
 import promql_parser as promql
 
 from alertscore.core.labels import carries
-from alertscore.core.promql.syntax import constant, same_expression, try_parse, unwrap
+from alertscore.core.promql.syntax import (
+    constant,
+    graphed_exprs,
+    same_expression,
+    try_parse,
+    unwrap,
+)
 from alertscore.core.promql.threshold import COMPARISONS
 from alertscore.core.rules.rule import Rule
 
@@ -19,6 +25,14 @@ def is_heartbeat(rule: Rule) -> bool:
     # A rule that could not be read, such as Grafana's on SQL, has a constant as a placeholder.
     is_constant = not rule.problem and always_holds(rule.expr)
     return not rule.records and (rule.name.lower() in _USUAL_NAMES or is_constant)
+
+
+@lru_cache(maxsize=4096)
+def is_sent_by_heartbeat(name: str, link: str | None) -> bool:
+    """Whether an alert's name or link shows that its rule is a heartbeat."""
+    # Parsing every link would slow a sender's first delivery.
+    exprs = graphed_exprs(link) if link and "vector" in link else ()
+    return name.lower() in _USUAL_NAMES or any(map(always_holds, exprs))
 
 
 def stopped_heartbeats(

@@ -9,16 +9,24 @@ from alertscore.core.labels import Labels, label_key
 from alertscore.core.record.answers import Answers
 from alertscore.core.record.events import Alert, Event, Incident, Maintenance
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
-from alertscore.core.record.sightings import GRAFANA
 from alertscore.core.record.updates import Reported, fold, merged
 from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Rule
 from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.hosts import HostMap, logged_hosts
 from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.reception import Reception, program_of
 from alertscore.core.scoring.tables import OPEN, AlertTable, Record
-from alertscore.core.scoring.unread import LONGEST_READING_LAG, TimesRead, Unread, stops
-from alertscore.core.times import SECOND, Millis
+from alertscore.core.scoring.unread import (
+    LONGEST_READING_LAG,
+    Program,
+    Stretches,
+    TimesRead,
+    Unread,
+    shared,
+    united,
+)
+from alertscore.core.times import Millis
 
 
 class Origin(Struct, frozen=True):
@@ -46,7 +54,7 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     is_reading_history: bool = False  # a server's past alerts have only partly arrived
     read: TimesRead = TimesRead()
     origins: dict[str, Origin] = {}  # by rule
-    first_heard: Millis = 0  # when a sender first delivered an alert
+    reception: Reception = Reception()
     series: Sequence[Labels] = ()  # those that a replay reads, if their hosts matter
 
     @classmethod
@@ -108,8 +116,9 @@ class ScoringInputs(Struct, frozen=True, dict=True):
 
         That is so after an import, or if a script has sent past alerts to a webhook.
         """
-        ends = (table.end.min() for table in self.alerts.values() if len(table))
-        return any(end < self.first_heard - LONGEST_READING_LAG for end in ends)
+        long_before = self.reception.first_heard - LONGEST_READING_LAG
+        tables = map(self.reception.without_late, self.alerts.values())
+        return any(table.end.min(initial=OPEN) < long_before for table in tables)
 
     @cached_property
     def alerts_since(self) -> Millis:
@@ -123,25 +132,68 @@ class ScoringInputs(Struct, frozen=True, dict=True):
 
         A sender begins with all that is still firing, such as a heartbeat that is weeks old.
         """
-        alerts = self.alerts[rule]
-        heard = self.first_heard if self.origin_of(rule).sender else 0
-        if heard <= alerts.start[0]:
-            return int(alerts.start[0])
+        heard = self.reception.first_heard if self.origin_of(rule).sender else 0
+        if heard <= (first := int(self.alerts[rule].start[0])):
+            return first
+        alerts = self.reception.without_late(self.alerts[rule])
         return int(alerts.start[alerts.end < heard].min(initial=heard))
 
+    def unread(self, at: Millis) -> Unread:
+        """The times for which alerts are not known at `at`, as nothing read or received them."""
+        listened_until = self.reception.listened_until
+        has_stopped = at > listened_until + LONGEST_READING_LAG
+        until = OPEN if has_stopped else listened_until
+        if until not in self._unread_by_end:
+            self._unread_by_end[until] = self._unread_until(until)
+        return self._unread_by_end[until]
+
     @cached_property
-    def unread(self) -> Unread:
-        """The times for which alerts are not known, because nothing read or received them."""
-        unknown = self.origins.keys() - self.rules.keys()
-        is_grafanas = {rule: True for rule in unknown if self.origins[rule].sender == GRAFANA}
-        is_grafanas |= {name: rule.is_grafanas for name, rule in self.rules.items() if rule.loaded}
-        unread = Unread.of(self.read, is_grafanas, self.alerts)
-        sent = [self.alerts_of(rule) for rule in self.sent_rules]
-        if not self.supplied_rules:
-            return unread.with_gaps(stops(self.read, OPEN, sent))
-        # Supplied alerts do not need the service, so the scores of all rules go on after a stop.
-        after_last_incident = int(self.record.incidents.start.max(initial=0)) + SECOND
-        return unread.with_gaps_of(self.sent_rules, stops(self.read, after_last_incident, sent))
+    def _unread_by_end(self) -> dict[Millis, Unread]:
+        return {}
+
+    def _unread_until(self, until: Millis) -> Unread:
+        """Add the times before `until` in which sent alerts were lost to those never read."""
+        programs = self._programs
+        # The alerts of a rule that the server does not list may come from any Prometheus.
+        polled = {
+            rule: program
+            for rule, program in programs.items()
+            if (self.rules[rule].loaded if rule in self.rules else program == "grafana")
+        }
+        unread = Unread.of(self.read, polled, self.alerts)
+        rules_of: dict[Program, list[str]] = {}
+        for rule in programs.keys() - self.supplied_rules:
+            rules_of.setdefault(programs[rule], []).append(rule)
+        gaps_of = {
+            program: self._unreceived(program, rules, until) for program, rules in rules_of.items()
+        }
+        # Supplied alerts do not need the service, so their rules have no part in its gaps.
+        of_all = () if self.supplied_rules else shared(gaps_of.values())
+        unread = unread.with_gaps(of_all)
+        for program, gaps in gaps_of.items():
+            if gaps != of_all:
+                unread = unread.with_gaps_of(rules_of[program], gaps)
+        return unread
+
+    @cached_property
+    def _programs(self) -> dict[str, Program]:
+        """The program that runs each rule which is loaded or has fired."""
+        fired = (rule for rule, table in self.alerts.items() if len(table))
+        programs = {rule: program_of(self.origin_of(rule).sender) for rule in fired}
+        for name, rule in self.rules.items():
+            if rule.loaded or name in programs:
+                programs[name] = "grafana" if rule.is_grafanas else "prometheus"
+        return programs
+
+    def _unreceived(self, program: Program, rules: list[str], until: Millis) -> Stretches:
+        """The times before `until` in which a program's alerts could not reach the service."""
+        sent = [self.alerts_of(rule) for rule in rules if self.origin_of(rule).sender]
+        stops = self.reception.stops(self.read.of(program), until, sent)
+        return united(stops, self.losses(program))
+
+    def losses(self, program: Program) -> Stretches:
+        """The times in which a program's heartbeat was missing and nothing read its alerts."""
+        return self.reception.losses(program, self.read.of(program))
 
     def alerts_of(self, rule: str) -> AlertTable:
         """A rule's alerts; an empty table if it has none."""

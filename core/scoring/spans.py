@@ -42,6 +42,10 @@ class Spans(Struct, frozen=True):
         starts, ends = [spans.start for spans in listed], [spans.end for spans in listed]
         return cls.union(np.concatenate(starts), np.concatenate(ends))
 
+    def stretches(self) -> tuple[tuple[int, int], ...]:
+        """The start and the end of each span."""
+        return tuple(zip(self.start.tolist(), self.end.tolist(), strict=True))
+
     def intersect(self, other: "Spans") -> "Spans":
         """The time that lies in both sets."""
         _, start, end = self.overlaps(other)

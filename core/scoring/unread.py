@@ -1,19 +1,26 @@
 """The times for which no server's alerts were read. They are unknown, and not quiet."""
 
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Annotated, Literal, get_args
 
-import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, AlertTable
-from alertscore.core.times import HOUR, Millis
+from alertscore.core.times import HOUR, LATEST, Millis
 
 LONGEST_READING_LAG = HOUR  # a server that was last read longer ago is no longer being read
 
 Stretches = tuple[tuple[Millis, Millis], ...]
+
+Program = Literal["prometheus", "grafana"]  # what runs a rule
+PROGRAMS: tuple[Program, ...] = get_args(Program)
+
+# What was noted of readings also comes from imported files, so its times are checked.
+StoredTime = Annotated[Millis, Meta(ge=-LATEST, le=LATEST)]
+StoredStretches = tuple[tuple[StoredTime, StoredTime], ...]
 
 
 def stretches_around(gaps: Stretches, start: Millis, end: Millis) -> Stretches:
@@ -25,8 +32,12 @@ def stretches_around(gaps: Stretches, start: Millis, end: Millis) -> Stretches:
 
 def united(*stretches: Stretches) -> Stretches:
     """The time that lies in any of these stretches, in order."""
-    spans = Spans.union_of(map(Spans.between, stretches))
-    return tuple(zip(spans.start.tolist(), spans.end.tolist(), strict=True))
+    return Spans.union_of(map(Spans.between, stretches)).stretches()
+
+
+def shared(stretches: Collection[Stretches]) -> Stretches:
+    """The time that lies in all of these stretches, in order. It is none if none are given."""
+    return reduce(Spans.intersect, map(Spans.between, stretches or [()])).stretches()
 
 
 class TimesRead(Struct, frozen=True):
@@ -34,7 +45,10 @@ class TimesRead(Struct, frozen=True):
 
     prometheus: Stretches = ()
     grafana: Stretches = ()
-    listening: Stretches = ()  # when the service could receive the alerts that are sent to it
+
+    def of(self, program: Program) -> Stretches:
+        """The times for which one program's alerts were read."""
+        return self.grafana if program == "grafana" else self.prometheus
 
 
 class Unread(Struct, frozen=True, dict=True):
@@ -47,20 +61,21 @@ class Unread(Struct, frozen=True, dict=True):
 
     @classmethod
     def of(
-        cls, read: TimesRead, is_grafanas: Mapping[str, bool], alerts: Mapping[str, AlertTable]
+        cls, read: TimesRead, programs: Mapping[str, Program], alerts: Mapping[str, AlertTable]
     ) -> "Unread":
         """Find the times after the first reading that no reading covers.
 
-        `is_grafanas` has each rule that one of the two programs is known to run.
+        `programs` has each rule that one of the two programs is known to run.
         """
         both = read.prometheus + read.grafana
-        unread = cls().with_gaps(_gaps(both, OPEN, alerts.values()))
+        unread = cls().with_gaps(gaps_between(both, OPEN, alerts.values()))
         by_rule: dict[str, Stretches] = {}
         if read.prometheus and read.grafana:
             latest = max(end for _, end in both)
-            for of_grafana, own in ((False, read.prometheus), (True, read.grafana)):
-                names = [name for name in is_grafanas if is_grafanas[name] == of_grafana]
-                own_gaps = _gaps(own, latest, [alerts[name] for name in names if name in alerts])
+            for program in PROGRAMS:
+                names = [name for name in programs if programs[name] == program]
+                tables = [alerts[name] for name in names if name in alerts]
+                own_gaps = gaps_between(read.of(program), latest, tables)
                 by_rule |= dict.fromkeys(names, united(unread.of_all, own_gaps))
         return replace(unread, by_rule=by_rule)
 
@@ -75,7 +90,7 @@ class Unread(Struct, frozen=True, dict=True):
         )
 
     def with_gaps_of(self, rules: Collection[str], gaps: Stretches) -> "Unread":
-        """Add times that are unread for these rules alone."""
+        """Add times that are unread for these rules alone. The last one may be open."""
         widened = {own: united(own, gaps) for own in set(map(self.of_rule, rules))}
         changed = {rule: widened[self.of_rule(rule)] for rule in rules}
         return replace(self, by_rule={**self.by_rule, **changed})
@@ -101,27 +116,7 @@ class Unread(Struct, frozen=True, dict=True):
         )
 
 
-def stops(read: TimesRead, until: Millis, alerts: Collection[AlertTable]) -> Stretches:
-    """The long times before `until` in which nothing listened for alerts or read them.
-
-    After a restart, a sender delivers the alerts that still fire or have just resolved. Any other
-    alert in such a time came by another way, as in an older export, and so ends it.
-    """
-    if not read.listening:
-        return ()
-    stopped = Spans.between(_gaps(read.prometheus + read.grafana + read.listening, until, ()))
-    ends = stopped.end.copy()
-    for table in alerts:
-        firsts = table.start.searchsorted(stopped.start + LONGEST_READING_LAG)
-        lasts = table.start.searchsorted(stopped.end)
-        for stop in np.flatnonzero(firsts < lasts):
-            rows = slice(firsts[stop], lasts[stop])
-            is_long_over = table.end[rows] < stopped.end[stop] - LONGEST_READING_LAG
-            ends[stop] = table.start[rows][is_long_over].min(initial=ends[stop])
-    return tuple(zip(stopped.start.tolist(), ends.tolist(), strict=True))
-
-
-def _gaps(read: Stretches, until: Millis, alerts: Collection[AlertTable]) -> Stretches:
+def gaps_between(read: Stretches, until: Millis, alerts: Collection[AlertTable] = ()) -> Stretches:
     """The long times between the first reading and `until` that no reading covers."""
     covered = Spans.between(read)
     resumed = [*covered.start.tolist(), until][1:]

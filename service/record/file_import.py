@@ -17,6 +17,7 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.sightings import SENDERS, Sighting
 from alertscore.core.record.updates import Reported, key_of
 from alertscore.core.rules.versions import KnownRule, combined
+from alertscore.core.scoring.reception import Contact
 from alertscore.core.times import Millis, format_time
 from alertscore.service.config import Config
 from alertscore.service.formats import numbers as f
@@ -230,6 +231,8 @@ def _put_checkpoint(tx: Transaction, entry: CheckpointReport) -> None:
         listening.add_first_heard(tx, _value_as(entry, listening.FirstHeard))
     elif entry.name == listening.LISTENING:
         listening.add_listening(tx, _value_as(entry, listening.Listening))
+    elif program := listening.CONTACTS.get(entry.name):
+        listening.add_contact(tx, program, _value_as(entry, Contact))
     elif not checkpoints.read(tx.connection, entry.name):
         checkpoints.put(tx, entry.name, entry.value)
 

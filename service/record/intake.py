@@ -10,6 +10,8 @@ from alertscore.core.labels import Labels, without
 from alertscore.core.record.events import identity
 from alertscore.core.record.sightings import SENDERS, Sighting
 from alertscore.core.record.updates import from_source
+from alertscore.core.scoring.reception import program_of
+from alertscore.core.scoring.unread import Program
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
 from alertscore.service.formats.events.reports import IncidentReport, check_span, new_event
@@ -50,6 +52,7 @@ class Intake(Struct, frozen=True):
     incidents: Sequence[IncidentReport] = ()
     transitions: Sequence[Transition] = ()
     mishaps: Sequence[Mishap] = ()
+    is_from_alertmanager: bool = False  # the real one or Grafana's own, and not a script
 
     def __len__(self) -> int:
         return len(self.sightings) + len(self.incidents) + len(self.transitions)
@@ -67,7 +70,21 @@ def store(
     if not any(intake or intake.mishaps for _, intake in intakes):
         return [IntakeResult(0, ())] * len(intakes)
     with db.write() as tx:
-        return put(tx, config, intakes, now)
+        results = put(tx, config, intakes, now)
+        _note_deliveries(tx, intakes, now)
+        return results
+
+
+def _note_deliveries(tx: Transaction, intakes: Sequence[tuple[str, Intake]], now: Millis) -> None:
+    """Store what these requests show of when alerts could reach the service."""
+    by_program: dict[Program, list[Sequence[Sighting]]] = {}
+    for source, intake in intakes:
+        if intake.sightings:
+            by_program.setdefault(program_of(source), []).append(intake.sightings)
+        if intake.is_from_alertmanager:
+            listening.note_late(tx, intake.sightings, now)
+    for program, deliveries in by_program.items():
+        listening.note_deliveries(tx, program, deliveries, now)
 
 
 def put(

@@ -45,7 +45,7 @@ def may_have_caught(rules: Sequence[Rule], incident: Incident, run: Run) -> bool
     if known is None or known.since is None or known.since > incident.start - EARLIEST_WARNING:
         return True
     until = (incident.end or LATEST) + NEAR_INCIDENT
-    if inputs.unread.meets(incident.start, until, run.scorer.at):
+    if run.scorer.unread.meets(incident.start, until, run.scorer.at):
         return True
     alerts = inputs.alerts_of(name)
     return bool(((alerts.end >= incident.start) & (alerts.start <= until)).any())

@@ -112,7 +112,7 @@ def _volume_lines(scorer: Scorer) -> Iterator[str]:
     if scorer.unread_since is not None:
         yield f"No alerts have been read since {f.minute(scorer.unread_since)} UTC."
         return
-    if scorer.inputs.unread.meets(scorer.at - WEEK, scorer.at, scorer.at):
+    if scorer.unread.meets(scorer.at - WEEK, scorer.at, scorer.at):
         yield "Some of this week's alerts were not read."
     weeks = [Window.ending(scorer.at, WEEK), Window.ending(scorer.at - WEEK, WEEK)]
     names = scorer.rule_names()
@@ -137,7 +137,7 @@ def _volume_lines(scorer: Scorer) -> Iterator[str]:
 def _last_week_clause(last: int, scorer: Scorer) -> str:
     """Return the clause with last week's count, or nothing if that count is unknown."""
     began = scorer.at - 2 * WEEK
-    is_unread = scorer.inputs.unread.meets(began, began + WEEK, scorer.at)
+    is_unread = scorer.unread.meets(began, began + WEEK, scorer.at)
     return "" if is_unread or scorer.inference.context.since > began else f", and {last} last week"
 
 

@@ -8,8 +8,8 @@ from alertscore.core.rules.versions import KnownRule, Version, without_annotatio
 from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.matching import Judgement, Role
-from alertscore.core.scoring.tables import AlertTable
-from alertscore.core.scoring.unread import Stretches
+from alertscore.core.scoring.tables import OPEN, AlertTable
+from alertscore.core.scoring.unread import PROGRAMS, Stretches
 from alertscore.core.times import DAY, SECOND, WEEK, Millis, format_time
 from alertscore.core.wording import counted, some
 from alertscore.service.scores.scorer import Scorer
@@ -120,19 +120,15 @@ def evidence_notes(scorer: Scorer, window: Window) -> list[str]:
 def unread_notes(scorer: Scorer, window: Window) -> list[str]:
     """A note on the time in a window whose alerts were not read, and one if the alerts end."""
     notes = []
-    unread = scorer.inputs.unread
+    unread = scorer.unread
     rules_by_stretches: dict[Stretches, list[str]] = {unread.of_all: []}
     for rule, stretches in sorted(unread.by_rule.items()):
         if stretches != unread.of_all and rule not in scorer.config.exclude_rules:
             rules_by_stretches.setdefault(stretches, []).append(rule)
     for stretches, rules in rules_by_stretches.items():
-        if times := [
-            f"from {_to_the_second(start)} to {_to_the_second(end)}"
-            for start, end in stretches
-            if start < window.end and window.start < end
-        ]:
+        if times := _times_in(window, stretches):
             alerts = f"the alerts of {some(rules)}" if rules else "alerts"
-            note = f"{alerts} were not read {some(times, 2)}, so that time is left out"
+            note = f"{alerts} were not read {times}, so that time is left out"
             notes.append(f"{note} of those rules' scores" if rules else note)
     incidents, settings = scorer.inputs.record.incidents, scorer.settings()
     is_older = incidents.ends(settings.open_incident_limit) < settings.history_start
@@ -142,13 +138,33 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
             f"the alerts on record begin at {_to_the_second(settings.history_start)}, so no "
             "earlier incident counts as missed"
         )
+    losses = {program: scorer.inputs.losses(program) for program in PROGRAMS}
     if scorer.unread_since is not None:
-        notes.append(
+        note = (
             f"alerts were last read at {_to_the_second(scorer.unread_since)}, so the scores end "
-            "there and leave out later incidents; run `alertscore poll --prometheus URL`, or keep "
-            "the service running"
+            "there and leave out later incidents"
         )
-    return notes
+        is_lost = any(start == scorer.unread_since for own in losses.values() for start, _ in own)
+        remedy = "run `alertscore poll --prometheus URL`, or keep the service running"
+        notes.append(note if is_lost else f"{note}; {remedy}")
+    return notes + [
+        f"{program.title()}'s heartbeat was overdue and no alert arrived {times}, so alerts may "
+        "have been lost on their way; look for failed notifications in the sender's log"
+        for program, stretches in losses.items()
+        if (times := _times_in(Window(window.start, scorer.at), stretches))
+    ]
+
+
+def _times_in(window: Window, stretches: Stretches) -> str:
+    """Name the stretches that meet a window. The text is empty if none does."""
+    times = [
+        f"after {_to_the_second(start)}"
+        if end == OPEN
+        else f"from {_to_the_second(start)} to {_to_the_second(end)}"
+        for start, end in stretches
+        if start < window.end and window.start < end
+    ]
+    return some(times, 2) if times else ""
 
 
 def _to_the_second(time: Millis) -> str:

@@ -17,6 +17,7 @@ from alertscore.core.rules.versions import KnownRule
 from alertscore.core.scoring.counts import Window
 from alertscore.core.scoring.inputs import ScoringInputs
 from alertscore.core.scoring.settings import Infer, Settings
+from alertscore.core.scoring.unread import Unread
 from alertscore.core.times import Millis
 from alertscore.service.config import Config, Scoring
 from alertscore.service.errors import NotFoundError
@@ -31,10 +32,15 @@ class Scope(Struct, frozen=True, dict=True):
     warn: Callable[[str], None] = lambda _: None
     infers_by_default: bool | None = None  # None: by what the store holds
 
+    @property
+    def unread(self) -> Unread:
+        """The times for which alerts are not known."""
+        return self.inputs.unread(self.at)
+
     @cached_property
     def known_until(self) -> Millis:
         """The time as of which rules are judged. Later time is unread, and not quiet."""
-        return self.inputs.unread.alerts_until(self.at)
+        return self.unread.alerts_until(self.at)
 
     @property
     def unread_since(self) -> Millis | None:
@@ -81,7 +87,7 @@ class Scope(Struct, frozen=True, dict=True):
 
     def resolved(self, rule: str | None = None, known: KnownRule | None = None) -> Settings:
         """The settings for judging a rule's stored alerts, or with no rule those of all rules."""
-        unread = self.inputs.unread
+        unread = self.unread
         if rule is None:
             settings = resolve(self.config, self.at)
             settings = replace(settings, unread=unread.of_all, partly_unread=unread.of_any)

@@ -16,6 +16,9 @@ from alertscore.service.store.mishaps import Mishap
 
 T = TypeVar("T", bound="PostedAlert")
 
+# A script that loads past alerts sends the same body as these do after failed attempts.
+_USER_AGENTS = ("Alertmanager/", "Grafana")
+
 
 def _or_its_error(value: object, validate: Callable[[object], object]) -> object:
     try:
@@ -76,7 +79,8 @@ def notified(delivery: Delivery, alerts: Iterable[NotifiedAlert]) -> Intake:
             replicas, source, alert.labels, start, end, seen=seen, expires=expires, link=alert.link
         )
 
-    return read_each(delivery, alerts, read)
+    is_from_alertmanager = delivery.headers.get("user-agent", "").startswith(_USER_AGENTS)
+    return replace(read_each(delivery, alerts, read), is_from_alertmanager=is_from_alertmanager)
 
 
 def read_each(delivery: Delivery, alerts: Iterable[T], read: Callable[[T], Sighting]) -> Intake:

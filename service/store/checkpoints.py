@@ -1,7 +1,7 @@
 """Small values by name, such as how far a source has been read, which is saved with its events."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -9,11 +9,12 @@ import sqlalchemy as sa
 from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.scoring.unread import (
     LONGEST_READING_LAG,
+    StoredStretches,
+    StoredTime,
     Stretches,
     TimesRead,
     stretches_around,
 )
-from alertscore.core.times import LATEST, Millis
 from alertscore.service.store.database import Database, Transaction, to_json
 from alertscore.service.store.schema import checkpoints
 
@@ -25,10 +26,6 @@ GRAFANA_READING = "grafana-history"
 READINGS = (PROMETHEUS_READING, GRAFANA_READING)
 
 _ANNOUNCED_EVERY = LONGEST_READING_LAG // 4
-
-# Checkpoints also come from imported files, so their times are checked.
-StoredTime = Annotated[Millis, msgspec.Meta(ge=-LATEST, le=LATEST)]
-StoredStretches = tuple[tuple[StoredTime, StoredTime], ...]
 
 
 class ReadingProgress(msgspec.Struct, frozen=True):

@@ -1,10 +1,24 @@
-"""When the service was there to receive webhooks. A sender does not repeat what nobody heard."""
+"""Storing when the service was there to receive alerts, and when senders reached it."""
+
+from collections.abc import Sequence
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
-from alertscore.core.record.sightings import SENDERS
-from alertscore.core.scoring.unread import LONGEST_READING_LAG, Stretches, united
+from alertscore.core.arrays import ints
+from alertscore.core.record.sightings import SENDERS, Sighting
+from alertscore.core.rules.heartbeats import is_sent_by_heartbeat
+from alertscore.core.scoring.reception import Contact, Reception
+from alertscore.core.scoring.spans import Spans
+from alertscore.core.scoring.unread import (
+    LONGEST_READING_LAG,
+    PROGRAMS,
+    Program,
+    StoredStretches,
+    StoredTime,
+    united,
+)
 from alertscore.core.times import MINUTE, SECOND, Millis
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database, Transaction
@@ -12,17 +26,20 @@ from alertscore.service.store.schema import events
 
 FIRST_HEARD = "first heard"
 LISTENING = "listening"
+_CONTACT = "contact "  # followed by the program
+CONTACTS: dict[str, Program] = {_CONTACT + program: program for program in PROGRAMS}
 
 _NOTED_EVERY = 5 * MINUTE
 
 
 class FirstHeard(msgspec.Struct, frozen=True):
-    at: checkpoints.StoredTime
+    at: StoredTime
 
 
 class Listening(msgspec.Struct, frozen=True):
-    until: checkpoints.StoredTime  # when this was last noted
-    stretches: checkpoints.StoredStretches
+    until: StoredTime  # when this was last noted
+    stretches: StoredStretches
+    late: StoredStretches = ()
 
 
 def note_heard(tx: Transaction, now: Millis) -> None:
@@ -54,13 +71,45 @@ def note_listening(db: Database, now: Millis) -> None:
         _add(tx, Listening(now, (stretch,)))
 
 
-def stretches(connection: sa.Connection, heard: Millis) -> Stretches:
-    """The times in which the service could receive alerts, since it first `heard` a sender."""
-    stored = _stored(connection)
+def note_late(tx: Transaction, sightings: Sequence[Sighting], now: Millis) -> None:
+    """Store if a sender has held alerts back that ended while the service was not listening."""
+    long_ago = now - LONGEST_READING_LAG
+    ends = [s.end for s in sightings if s.end is not None and s.end < long_ago]
+    if not ends:
+        return
+    stored = _stored(tx.connection)
+    if not Spans.between(stored.stretches).holds(ints(ends)).all():
+        _add(tx, Listening(stored.until, (), late=((min(ends), now),)))
+
+
+def note_deliveries(
+    tx: Transaction, program: Program, deliveries: Sequence[Sequence[Sighting]], now: Millis
+) -> None:
+    """Store that a program's alerts have arrived, if it has ever sent a heartbeat."""
+    heartbeats = [
+        [s for s in delivery if is_sent_by_heartbeat(s.rule, s.link)] for delivery in deliveries
+    ]
+    stored = _contact(tx.connection, program)
+    if not any(heartbeats) and (not stored or 0 <= now - stored.last_delivery < _NOTED_EVERY):
+        return
+    contact = (stored or Contact()).after_delivery(reception(tx.connection).listening, now)
+    for own, delivery in zip(heartbeats, deliveries, strict=True):
+        if starts := [heartbeat.start for heartbeat in own if heartbeat.live]:
+            contact = contact.after_heartbeat(min(starts), len(starts) == len(delivery), now)
+        elif own:
+            contact = replace(contact, last_heartbeat=0)
+    _put_contact(tx, program, contact)
+
+
+def reception(connection: sa.Connection) -> Reception:
+    """All that was noted of when alerts could reach the service."""
+    heard, stored = first_heard(connection), _stored(connection)
     # Any other stretch was noted while the clock was wrong.
-    return tuple(
+    listening = tuple(
         (start, end) for start, end in stored.stretches if heard <= end and start <= stored.until
     )
+    contacts = {program: own for program in PROGRAMS if (own := _contact(connection, program))}
+    return Reception(heard, listening, stored.late, contacts)
 
 
 def add_first_heard(tx: Transaction, imported: FirstHeard) -> None:
@@ -71,14 +120,30 @@ def add_first_heard(tx: Transaction, imported: FirstHeard) -> None:
 
 def add_listening(tx: Transaction, imported: Listening) -> None:
     """Add the times in which the service of another database could receive alerts."""
-    _add(tx, Listening(max(_stored(tx.connection).until, imported.until), imported.stretches))
+    _add(tx, replace(imported, until=max(_stored(tx.connection).until, imported.until)))
+
+
+def add_contact(tx: Transaction, program: Program, imported: Contact) -> None:
+    """Add what another database knows of a program's deliveries."""
+    _put_contact(tx, program, imported.merged(_contact(tx.connection, program) or Contact()))
 
 
 def _add(tx: Transaction, more: Listening) -> None:
-    both = Listening(more.until, united(_stored(tx.connection).stretches, more.stretches))
+    stored = _stored(tx.connection)
+    stretches, late = united(stored.stretches, more.stretches), united(stored.late, more.late)
+    both = Listening(more.until, stretches, late)
     checkpoints.put_reading(tx, LISTENING, msgspec.to_builtins(both))
 
 
 def _stored(connection: sa.Connection) -> Listening:
     state = checkpoints.read(connection, LISTENING)
     return msgspec.convert(state, Listening) if state else Listening(0, ())
+
+
+def _contact(connection: sa.Connection, program: Program) -> Contact | None:
+    state = checkpoints.read(connection, _CONTACT + program)
+    return msgspec.convert(state, Contact) if state else None
+
+
+def _put_contact(tx: Transaction, program: Program, contact: Contact) -> None:
+    checkpoints.put_reading(tx, _CONTACT + program, msgspec.to_builtins(contact))

@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import parse_qs
 
 import msgspec
 import numpy as np
@@ -11,6 +10,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from alertscore.core.labels import Labels
+from alertscore.core.promql.syntax import graphed_exprs
 from alertscore.core.record.events import Event
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.sightings import ALERTS_SERIES, SENDERS
@@ -94,8 +94,6 @@ class Mirror:
         changed_rules = rules.known(connection, self._revision)
         result = connection.execute(alerts.execution_options(yield_per=_ROWS_AT_ONCE))
         tables = self._tables(row for part in result.partitions() for row in part)
-        first_heard = listening.first_heard(connection)
-        listened = listening.stretches(connection, first_heard)
         return ScoringInputs(
             old.alerts | tables,
             record_of(list(self._others.values())) if changed else old.record,
@@ -105,9 +103,9 @@ class Mirror:
             old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
             evidence.paging(connection, self._revision) or old.paging,
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
-            replace(checkpoints.times_read(connection), listening=listened),
+            checkpoints.times_read(connection),
             old.origins | _origins(connection, tables),
-            first_heard,
+            listening.reception(connection),
         )
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
@@ -184,11 +182,6 @@ def _origin(rows: list[Any]) -> Origin:
     sent = [row for row in rows if row.source in SENDERS]
     return Origin(
         sender=sent[-1].source if sent else None,
-        exprs=tuple(expr for row in sent for expr in _graphed_exprs(row.link or "")),
+        exprs=tuple(expr for row in sent for expr in graphed_exprs(row.link)),
         is_supplied=bool(rows) and all(row.source not in _SERVERS for row in rows),
     )
-
-
-def _graphed_exprs(link: str) -> tuple[str, ...]:
-    """The expression in a link to Prometheus's graph page, which it gives every alert."""
-    return tuple(parse_qs(link.partition("?")[2]).get("g0.expr", ()))

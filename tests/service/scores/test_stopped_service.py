@@ -3,31 +3,10 @@
 import pytest
 
 from alertscore.core.times import MINUTE
-from alertscore.service import clock
 from alertscore.service.store import checkpoints, listening
 from tests.support.data import T0, alert, at, by_rule, cells
 from tests.support.inferring import DAY_, outage
-from tests.support.webhooks import send
-
-
-def listen(app, start, end):
-    for minute in [*range(start, end, 50), end]:
-        app.now = T0 + minute * MINUTE
-        app.run("upkeep")
-
-
-@pytest.fixture
-def connected(make_app, monkeypatch):
-    """Makes a service that hears its first alert at some minute, and whose clock commands share."""
-
-    def make(minute, *db):
-        app = make_app(*db)
-        monkeypatch.setattr(clock, "now", lambda: app.now)
-        app.now = T0 + minute * MINUTE
-        send(app, "Watchdog", minute)
-        return app
-
-    return make
+from tests.support.webhooks import deliver, listen, notified, send
 
 
 @pytest.fixture
@@ -118,8 +97,44 @@ def test_posted_alerts_do_not_depend_on_the_service_running(app, cli, is_restart
     report = cli("report", db=app.config.db, format="json").json
     assert cells(by_rule(report)["R"]) == (0, 1, 3)
     assert cells(by_rule(report)["Down"]) == (1, 0, 0)
+    assert sum(by_rule(report)["Down"]["time"].values()) == 600 * 60
     assert report["overall"]["coverage"]["partial"]
     assert any(note.startswith("the alerts of Down were not read") for note in report["notes"])
+
+
+def test_a_running_service_has_no_unread_time_beside_posted_alerts(app):
+    app.post(alert(2000, 2010))
+    listen(app, 0, 3 * DAY_)
+    app.now += 20 * MINUTE
+    assert sum(app.report()["Down"]["time"].values()) == (3 * DAY_ + 20) * 60
+
+
+@pytest.mark.parametrize(
+    ("reading", "misses"),
+    [(checkpoints.GRAFANA_READING, (0, 3)), (checkpoints.PROMETHEUS_READING + "server", (2, 1))],
+)
+def test_a_poll_fills_in_a_stop_only_for_its_own_program(app, reading, misses):
+    send(app, "OfGrafana", 100, 110, source="grafana")
+    listen(app, 0, 600)
+    listen(app, 3 * DAY_, 4 * DAY_)
+    with app.db.write() as tx:
+        checkpoints.put_reading(tx, reading, {"from": T0, "until": app.now})
+    entries = app.report()
+    assert (entries["Down"]["events"]["fn"], entries["OfGrafana"]["events"]["fn"]) == misses
+
+
+@pytest.mark.parametrize(
+    ("agent", "misses"), [("Alertmanager/0.28.1", 0), ("Grafana", 0), ("curl/8.5.0", 2)]
+)
+def test_alerts_that_their_sender_held_back_do_not_end_a_stop(app, cli, agent, misses):
+    listen(app, 0, 600)
+    listen(app, 3 * DAY_, 3 * DAY_)
+    group = [notified("Load", 800, 810), notified("Load", 700, host="vps")]
+    deliver(app, *group, headers={"User-Agent": agent})
+    listen(app, 3 * DAY_, 4 * DAY_)
+    cli("export", "export.jsonl", db=app.config.db)
+    cli("import", "export.jsonl", db="restored.db")
+    assert counts(cli, app.config.db) == counts(cli, "restored.db") == (1, 0, misses)
 
 
 @pytest.mark.parametrize("order", [("old", "new"), ("new", "old")])

@@ -95,7 +95,8 @@ def test_later_alerts_from_another_source_show_that_it_took_over(app):
     "value", ["[1]", '{"until": "noon"}', f'{{"until": {10**24}, "at": {10**24}, "stretches": []}}']
 )
 @pytest.mark.parametrize(
-    "name", ["alerts-series server", listening.FIRST_HEARD, listening.LISTENING]
+    "name",
+    ["alerts-series server", listening.FIRST_HEARD, listening.LISTENING, *listening.CONTACTS],
 )
 def test_an_import_refuses_a_reading_with_no_time(cli, write, name, value):
     entry = {"type": "checkpoint", "name": name, "value": value}
@@ -200,7 +201,7 @@ def test_a_quiet_week_of_a_server_without_up_is_not_taken_for_expired(app):
     for minute in (14_000, NOW):
         app.now = T0 + minute * MINUTE
         app.run("alerts-series")
-    assert app.service.scoreboard.inputs().unread.of_any == ()
+    assert app.service.scoreboard.scorer().unread.of_any == ()
 
 
 def test_a_server_that_refuses_the_search_for_its_samples_is_still_read(

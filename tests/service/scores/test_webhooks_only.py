@@ -4,9 +4,10 @@ from urllib.parse import urlencode
 
 import pytest
 
-from alertscore.core.times import MINUTE
+from alertscore.core.times import HOUR, MINUTE, format_time
 from alertscore.service import clock
 from alertscore.service.store import checkpoints, listening
+from tests.support import servers
 from tests.support.data import T0, alert, at, by_rule, cells
 from tests.support.inferring import DAY_, WEEKS, outage
 from tests.support.webhooks import send
@@ -228,6 +229,39 @@ def test_past_alerts_that_a_script_sends_are_the_whole_story(make_app, minutes_a
     send(app, "Down", CONNECTED - 200, CONNECTED - minutes_ago)
     app.post(outage(3000, 3060))
     assert cells(app.report()["Down"]) == (0, 1, misses)
+
+
+@pytest.mark.parametrize("infer", ["auto", "on"])
+def test_a_past_alert_that_a_real_alertmanager_held_back_is_not_the_whole_story(
+    make_app, tmp_path, infer
+):
+    """It delivers a resolved alert with the first notification of its group that gets through."""
+    now = clock.now()
+    start, end = format_time(now - 5 * HOUR), format_time(now - 4 * HOUR)
+    alerts = [
+        {"labels": {"alertname": "Watchdog"}, "startsAt": start},
+        {"labels": {"alertname": "Down"}, "startsAt": start, "endsAt": end},
+    ]
+    with servers.mock_server(lambda *_: (200, {})) as (url, requests):
+        config = {
+            "route": {"receiver": "all", "group_wait": "1s", "group_interval": "1s"},
+            "receivers": [{"name": "all", "webhook_configs": [{"url": url}]}],
+        }
+        with servers.alertmanager(tmp_path / "alertmanager", config=config) as alertmanager:
+            alertmanager.post("/api/v2/alerts", alerts)
+            servers.until(lambda: any('"resolved"' in sent["body"] for _, sent, _ in requests))
+    app = make_app(scoring={"infer": infer})
+    app.now = now
+    for _, sent, headers in requests:
+        app.client.post(
+            "/webhooks/alertmanager",
+            content=sent["body"],
+            headers={"User-Agent": headers["User-Agent"]},
+        )
+    minute = (now - T0) // MINUTE
+    app.post(*(outage(minute - ago, minute - ago + 10, rules=["Down"]) for ago in (120, 600)))
+    assert cells(app.report()["Down"])[::2] == (0, 0)
+    assert sum(app.report()["Down"]["time"].values()) <= 3600
 
 
 def test_the_first_webhook_reaches_the_findings_of_posted_rules(make_app):

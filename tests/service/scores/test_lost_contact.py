@@ -1,0 +1,181 @@
+"""A missing heartbeat shows that alerts may not reach the service, so that time is unread."""
+
+import pytest
+
+from alertscore.core.times import MINUTE
+from alertscore.service.store import checkpoints
+from tests.support.data import T0, alert, at, by_rule, cells
+from tests.support.inferring import outage
+from tests.support.webhooks import deliver, listen, notified, send
+
+REPEAT = 240
+LAST_BEAT = 4 * REPEAT
+BACK = 3000
+
+
+def wait(app, minute):
+    listen(app, (app.now - T0) // MINUTE, minute)
+
+
+def beat(app, *minutes, name="Watchdog", start=0, **options):
+    for minute in minutes:
+        wait(app, minute)
+        send(app, name, start, **options)
+
+
+@pytest.fixture
+def new(connected):
+    """Down caught the outage at the start. Others follow at minutes 600, 2000 and 3100."""
+    app = connected(0)
+    send(app, "Down", 0, 10, "nas")
+    app.post(*(outage(start, start + 30) for start in (0, 600, 2000, 3100)))
+    return app
+
+
+@pytest.fixture
+def app(new):
+    """The heartbeat has come every four hours until `LAST_BEAT`."""
+    beat(new, *range(REPEAT, LAST_BEAT + 1, REPEAT))
+    return new
+
+
+def misses(app, rule="Down"):
+    wait(app, max(3200, (app.now - T0) // MINUTE))
+    incidents = app.report(rule=rule)[rule]["incidents"]
+    return sorted(int(each["id"][1:]) for each in incidents if each["outcome"] == "missed")
+
+
+def report(cli, db):
+    return cli("report", db=db, format="json").json
+
+
+def test_an_outage_while_no_heartbeat_arrived_is_no_miss(connected, cli, db_url):
+    app = connected(0, db_url)
+    send(app, "Down", 0, 10, "nas")
+    app.post(*(outage(start, start + 30) for start in (600, 1000, 2000, 3100)))
+    beat(app, *range(REPEAT, LAST_BEAT + 1, REPEAT), BACK)
+    assert misses(app) == [600, 3100]
+    assert app.metric("incidents", outcome="uncaught", window="7d") == 2
+    cli("export", "export.jsonl", db=db_url)
+    cli("import", "export.jsonl", db="restored.db")
+    for db in (db_url, "restored.db"):
+        whole = report(cli, db)
+        assert sum(by_rule(whole)["Down"]["time"].values()) == (LAST_BEAT + 200) * 60
+        reason = f"heartbeat was overdue and no alert arrived from {at(LAST_BEAT)} to {at(BACK)}"
+        assert any(reason in note for note in whole["notes"])
+
+
+def test_the_scores_end_at_the_last_delivery_once_the_heartbeat_is_overdue(app, cli):
+    wait(app, 1100)
+    send(app, "Load", 1090, 1100)
+    wait(app, LAST_BEAT + REPEAT + 55)
+    assert not any("heartbeat" in note for note in report(cli, app.config.db)["notes"])
+    assert misses(app) == [600]
+    notes = " ".join(report(cli, app.config.db)["notes"])
+    assert f"last read at {at(1100)}" in notes and f"no alert arrived after {at(1100)}" in notes
+    assert "keep the service running" not in notes
+    assert app.metric("last_scoring_timestamp_seconds") == (T0 + 1100 * MINUTE) / 1000
+
+
+@pytest.mark.parametrize(
+    "minutes",
+    [
+        range(REPEAT, 3200, REPEAT),
+        [240, 485, 725, 965, 1210, 1455, 1700, 1990, 2230, 2470, 2710, 2950],
+        [minute + offset for minute in range(REPEAT, 3200, REPEAT) for offset in (0, 0)],
+        [minute + offset for minute in range(REPEAT, 3200, REPEAT) for offset in (0, 20)],
+        [240, 480, 720, 1440, 2160, 2880],
+        [0, 0, 0, 0],
+        [240],
+    ],
+    ids=["steady", "uneven", "twice", "two replicas", "a new interval", "a script", "too few"],
+)
+def test_a_heartbeat_that_is_not_overdue_leaves_nothing_out(new, minutes):
+    beat(new, *minutes)
+    assert misses(new) == [600, 2000, 3100]
+
+
+def test_a_heartbeat_that_is_sent_with_other_alerts_does_not_show_the_interval(new):
+    for minute in range(5, 60, 5):
+        wait(new, minute)
+        deliver(new, notified("Watchdog", 0), notified("Load", minute))
+    assert misses(new) == [600, 2000, 3100]
+
+
+def test_a_machine_that_starts_each_morning_does_not_change_the_interval(app):
+    for minute in (2100, 3240, 4380):
+        beat(app, minute, start=minute)
+    assert misses(app) == [600]
+
+
+def test_other_alerts_show_that_only_the_heartbeat_has_stopped(app):
+    wait(app, 1500)
+    send(app, "Load", 1500)
+    assert misses(app) == [600, 2000, 3100]
+
+
+def test_no_heartbeat_is_expected_once_it_has_resolved(app):
+    wait(app, 1000)
+    send(app, "Watchdog", 0, 1000)
+    assert misses(app) == [600, 2000, 3100]
+
+
+@pytest.mark.parametrize(
+    ("expr", "missed"), [("vector(1)", [600]), ("(sum(up)+or+vector(0))<1", [600, 2000, 3100])]
+)
+def test_a_heartbeat_is_also_known_by_its_link(new, expr, missed):
+    beat(new, 240, 480, 720, 960, name="Alive", link=f"http://p/graph?g0.expr={expr}")
+    assert misses(new) == missed
+
+
+def test_a_stop_of_the_service_is_not_widened_to_the_last_heartbeat(app):
+    app.post(outage(1000, 1030))
+    wait(app, 1150)
+    listen(app, BACK, BACK)
+    send(app, "Watchdog", 0)
+    assert misses(app) == [600, 1000, 3100]
+
+
+@pytest.mark.parametrize("is_back", [False, True])
+def test_reading_prometheus_fills_in_for_a_missing_heartbeat(app, cli, is_back):
+    beat(app, *[BACK] * is_back)
+    wait(app, 3200)
+    with app.db.write() as tx:
+        reading = {"from": T0, "until": app.now - MINUTE}
+        checkpoints.put_reading(tx, checkpoints.PROMETHEUS_READING + "server", reading)
+    assert misses(app) == [600, 2000, 3100]
+    assert not any("heartbeat" in note for note in report(cli, app.config.db)["notes"])
+
+
+@pytest.mark.parametrize("is_back", [False, True])
+def test_rules_that_come_by_another_way_are_still_scored(app, is_back):
+    app.post(alert(100, 110, "Posted"))
+    wait(app, 1500)
+    send(app, "OfGrafana", 1490, 1500, source="grafana")
+    beat(app, *[BACK] * is_back)
+    assert misses(app) == [600, *[3100] * is_back]
+    assert misses(app, "Posted") == misses(app, "OfGrafana") == [0, 600, 2000, 3100]
+    heard = LAST_BEAT + 200 * is_back
+    assert sum(app.report()["Down"]["time"].values()) == heard * 60
+
+
+def test_prometheus_sending_its_heartbeat_directly_shows_a_short_loss(connected):
+    app = connected(0)
+    send(app, "Down", 0, 10, "nas")
+    app.post(outage(0, 30), outage(50, 60), outage(130, 140))
+    for minute in [*range(2, 12, 2), *range(120, 200, 2)]:
+        wait(app, minute)
+        lease = {"startsAt": at(0), "endsAt": at(minute + 4)}
+        app.send("/api/v2/alerts", [{"labels": {"alertname": "Watchdog"}, **lease}])
+    assert cells(app.report()["Down"]) == (1, 0, 1)
+
+
+def test_an_import_keeps_the_losses_of_both_stores(app, connected, cli, tmp_path):
+    beat(app, BACK)
+    wait(app, 3200)
+    cli("export", "old.jsonl", db=app.config.db)
+    later = connected(3200, f"sqlite:///{tmp_path}/later.db")
+    later.post(outage(4500, 4530), outage(6100, 6130))
+    beat(later, 3440, 3680, 3920, 6000, 6240, start=3200)
+    cli("import", "old.jsonl", db=later.config.db)
+    assert misses(later) == [600, 3100, 6100]
