@@ -27,6 +27,8 @@ from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import NOISE
 from alertscore.core.times import MINUTE, WEEK, Millis
 
+_PARTS_FOR_BURSTS = 10  # fewer make the estimate noisy, and more cut long bursts apart
+
 
 class Window(Struct, frozen=True):
     """A range of time: `(start, end]`, or `[start, end]` if it is `closed`."""
@@ -68,6 +70,7 @@ class Counts(Struct, frozen=True, dict=True):
     unreviewed: int  # alerts that need a verdict or an incident before they can be counted
     pending: int  # alerts that are too young to be called false
     unjudged_firing: Millis  # how long such alerts fired in the window, even if they began earlier
+    burst_size: float  # how many false alarms tend to come together; 1 if each comes on its own
 
     @property
     def false_pages(self) -> float:
@@ -84,7 +87,7 @@ class Counts(Struct, frozen=True, dict=True):
         paged_f1 = f_score(events.tp, self.false_pages, events.fn) if events.sees_misses else None
         weekly = UNKNOWN_FIGURE
         if weeks := self.time.total / WEEK:
-            low, high = poisson(events.fp)
+            low, high = poisson(events.fp, self.burst_size)
             weekly = resting_on(fp, events.fp * WEEK / self.time.total, (low / weeks, high / weeks))
         return replace(
             Figures.of(events, fp, pages),
@@ -188,7 +191,22 @@ def count(judgement: Judgement, window: Window) -> Counts:
         unreviewed=alerts[AlertOutcome.UNREVIEWED],
         pending=alerts[AlertOutcome.PENDING],
         unjudged_firing=judgement.unjudged_spans.within(start, end),
+        burst_size=_burst_size(judgement, window) if events.fp > 1 else 1,
     )
+
+
+def _burst_size(judgement: Judgement, window: Window) -> float:
+    """The variance of the number of false alarms in the parts of a window, over their mean.
+
+    That is 1 for alarms that come independently, and about n for those that come n at a time.
+    """
+    rows = window.rows(judgement.alerts.start)
+    starts = judgement.alerts.start[rows][judgement.alert_outcome[rows] == AlertOutcome.FALSE]
+    start, end = _observed(judgement, window)
+    first = min(max(start, judgement.settings.history_start), int(starts[0]))
+    parts = (starts - first) * _PARTS_FOR_BURSTS // (max(end, int(starts[-1])) - first + 1)
+    counts = np.bincount(parts, minlength=_PARTS_FOR_BURSTS)
+    return max(1, float(counts.var(ddof=1) / counts.mean()))
 
 
 def score(judgement: Judgement, window: Window) -> Score:
@@ -216,6 +234,7 @@ def score(judgement: Judgement, window: Window) -> Score:
         counts.unreviewed,
         counts.pending,
         counts.unjudged_firing,
+        counts.burst_size,
         outcomes=alerts_by_outcome(judgement, window),
         confirmed_fp=int(((outcomes == AlertOutcome.FALSE) & confirmed[rows]).sum()),
         implied_tp=int(implied.sum()),

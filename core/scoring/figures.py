@@ -62,13 +62,17 @@ def wilson(successes: int, trials: int) -> Interval | None:
     return low, high
 
 
-def poisson(count: int) -> Interval:
-    """An approximate 95% interval for a count of independent events, by Byar's formula."""
+def poisson(count: int, burst_size: float = 1) -> Interval:
+    """An approximate 95% interval for a count of events, by Byar's formula.
 
-    def bound(n: int, z: float) -> float:
-        return n * (1 - 1 / (9 * n) + z / (3 * sqrt(n))) ** 3 if n else 0.0
+    Events that come in bursts are only as much evidence as the bursts are.
+    """
 
-    return bound(count, -_Z), bound(count + 1, _Z)
+    def bound(n: float, z: float) -> float:
+        return max(0, n * (1 - 1 / (9 * n) + z / (3 * sqrt(n))) ** 3) if n else 0.0
+
+    bursts = count / burst_size
+    return bound(bursts, -_Z) * burst_size, bound(bursts + 1, _Z) * burst_size
 
 
 def median_rank(count: int) -> int | None:

@@ -170,6 +170,19 @@ def test_intervals():
 
 
 @pytest.mark.parametrize(
+    ("apart", "interval"), [(500, (12.2, 30.9)), (10, (0.3, 111.3))], ids=["spread", "a burst"]
+)
+def test_a_burst_of_false_alarms_is_as_uncertain_as_one(cli, write, apart, interval):
+    alarms = [
+        alert(start, start + 5, verdict="noise") for start in range(100, 100 + 20 * apart, apart)
+    ]
+    cli("import", write("e.json", alarms))
+    (entry,) = cli("report", window="7d", at=at(7 * 1440), format="json").json["rules"]
+    assert entry["false_alarms_per_week"] == 20
+    assert entry["false_alarms_per_week_interval"] == pytest.approx(interval, abs=0.3)
+
+
+@pytest.mark.parametrize(
     ("events", "of_alert", "of_incident"),
     [
         (
