@@ -173,7 +173,24 @@ class ScoringInputs(Struct, frozen=True, dict=True):
         for program, gaps in gaps_of.items():
             if gaps != of_all:
                 unread = unread.with_gaps_of(rules_of[program], gaps)
+        return self._with_unwritten(unread, rules_of.get("prometheus", []))
+
+    def _with_unwritten(self, unread: Unread, rules: list[str]) -> Unread:
+        """Add the times in which the server did not write these rules' alerts to `ALERTS`."""
+        tables = [self.alerts_of(rule) for rule in rules] if self.unwritten else []
+        for rule, gaps in self.unwritten.items():
+            # While no other rule has an alert on record either, it may be that none is written.
+            if of_server := self.read.unwritten_between(rule, tables):
+                unread = unread.with_gaps_of(rules, of_server)
+            unread = unread.with_gaps_of([rule], gaps)
         return unread
+
+    @cached_property
+    def unwritten(self) -> dict[str, Stretches]:
+        """By rule, the times in which it fired with no sample, and no sender made up for that."""
+        polled = (rule for rule in self.read.unwritten if not self.origin_of(rule).sender)
+        gaps = {rule: self.read.unwritten_between(rule, [self.alerts_of(rule)]) for rule in polled}
+        return {rule: own for rule, own in gaps.items() if own}
 
     @cached_property
     def _programs(self) -> dict[str, Program]:

@@ -45,10 +45,29 @@ class TimesRead(Struct, frozen=True):
 
     prometheus: Stretches = ()
     grafana: Stretches = ()
+    # By rule: from when it was seen firing with no sample in `ALERTS` to its next one, or LATEST.
+    unwritten: Mapping[str, Stretches] = {}
 
     def of(self, program: Program) -> Stretches:
         """The times for which one program's alerts were read."""
         return self.grafana if program == "grafana" else self.prometheus
+
+    def unwritten_between(self, rule: str, alerts: Collection[AlertTable]) -> Stretches:
+        """The times between these alerts in which a rule was found to fire with no sample.
+
+        It may have done so ever since the last of them, which shows that samples were written.
+        """
+        first_read = min((start for start, _ in self.prometheus), default=0)
+        gaps = []
+        for found, written in self.unwritten.get(rule, ()):
+            start, end = first_read, OPEN if written == LATEST else written
+            for table in alerts:
+                is_earlier = table.start <= found
+                start = int(table.end[is_earlier].max(initial=start))
+                end = int(table.start[~is_earlier].min(initial=end))
+            if start <= found < end:
+                gaps.append((start, end))
+        return tuple(gaps)
 
 
 class Unread(Struct, frozen=True, dict=True):

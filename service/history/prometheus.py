@@ -33,6 +33,7 @@ from alertscore.service.errors import (
 )
 from alertscore.service.formats.rules.loaded_rules import (
     LoadedGroup,
+    decode_active_times,
     decode_groups,
     decode_ruler,
     decode_rules,
@@ -208,6 +209,11 @@ class PrometheusHistory:
     def rules(self) -> list[Rule]:
         """The rules that the server has loaded."""
         return decode_rules(self._body("/api/v1/rules", {}, post=False))
+
+    def rules_and_active_times(self) -> tuple[list[Rule], dict[str, Millis]]:
+        """The loaded rules, and when each of those that fire now became active."""
+        body = self._body("/api/v1/rules", {}, post=False)
+        return decode_rules(body), decode_active_times(body)
 
     def rule_files(self) -> list[Path]:
         """The paths of the files that the server has loaded, on its own machine."""

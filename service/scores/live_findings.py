@@ -26,6 +26,9 @@ def live_finding(scorer: Scorer, judgement: Judgement, counts: Score, window: Wi
         return Finding(
             "too little evidence", "Its history is still being read.", "Check again later."
         )
+    if finding.kind == "quiet" and any(end == OPEN for _, end in judgement.settings.unread):
+        step = "Look at the notes on the scores for the reason."
+        return Finding("too little evidence", "Its alerts are not being read.", step)
     return unless_unassigned(scorer, judgement, counts, finding)
 
 
@@ -137,6 +140,12 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
         notes.append(
             f"the alerts on record begin at {_to_the_second(settings.history_start)}, so no "
             "earlier incident counts as missed"
+        )
+    if unwritten := [r for r, own in scorer.inputs.unwritten.items() if _times_in(window, own)]:
+        notes.append(
+            f"the server listed {some(sorted(unwritten))} as firing, but had no such sample in "
+            "ALERTS; vmalert needs -remoteWrite.url to write those, and Prometheus refuses them "
+            "if a group's query_offset is over an hour"
         )
     losses = {program: scorer.inputs.losses(program) for program in PROGRAMS}
     if scorer.unread_since is not None:

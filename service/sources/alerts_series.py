@@ -13,7 +13,7 @@ from alertscore.core.record.episodes import Episode
 from alertscore.core.record.sightings import ALERTS_SERIES, Sighting
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.unread import LONGEST_READING_LAG
-from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
+from alertscore.core.times import DAY, HOUR, LATEST, MINUTE, WEEK, Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
@@ -32,6 +32,7 @@ _MISSED_EVALUATIONS = 3  # after so many, and a grace period, a firing is taken 
 # The samples of a group with `query_offset` carry a time that long ago, and no API tells of it.
 _LONGEST_UNKNOWN_OFFSET = HOUR
 _REMEMBERED = 2 * HOUR  # how long an episode that is over stays in the checkpoint
+_WRITTEN_WITHIN = 15 * MINUTE  # by then, an alert that has begun to fire has a sample
 _ANY_SERIES = '{__name__=~".+"}'
 _RESTART = 5 * MINUTE  # how long a server may be away and still resume the same firing
 
@@ -42,7 +43,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     Yields the number of firings after each stored chunk; stopping there loses nothing.
     """
     with PrometheusHistory(config.prometheus) as server:
-        loaded = server.rules()
+        loaded, active_times = server.rules_and_active_times()
         rules = [rule for rule in loaded if not rule.records]
         checkpoint = checkpoints.PROMETHEUS_READING + server.name
         state = checkpoints.get(db, checkpoint)
@@ -58,7 +59,9 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
             state["expired"] = [*state.get("expired", []), expired]
             state["until"] = expired[1]
         loaded_rules.save(db, loaded, now, known_since=state["from"])
-        yield from _AlertsReader(db, config, server, rules, checkpoint, state).read(now)
+        yield from _AlertsReader(db, config, server, rules, checkpoint, state).read(
+            active_times, now
+        )
         if checkpoints.get(db, checkpoints.READING_HISTORY):
             _mark_reading(db, [])
 
@@ -135,6 +138,7 @@ class _AlertsReader:
         self._checkpoint = checkpoint
         self._state = state
         self._offsets: dict[str, Millis] = state.setdefault("offsets", {})
+        self._unwritten: dict[str, list[list[Millis]]] = state.setdefault("unwritten", {})
         self._intervals: dict[str, Millis] = {}
         self._holds: dict[str, Millis] = {}
         for rule in rules:
@@ -143,7 +147,7 @@ class _AlertsReader:
         self._trusts_markers = cache(server.writes_stale_markers)
         self._active = cache(self._active_series)
 
-    def read(self, now: Millis) -> Iterator[int]:
+    def read(self, active_times: Mapping[str, Millis], now: Millis) -> Iterator[int]:
         """Read and store chunk after chunk, up to now, each with the checkpoint that follows it."""
         episodes = (Episode(**fields) for fields in self._state["episodes"])
         latest = {series_key(episode.rule, episode.labels): episode for episode in episodes}
@@ -161,6 +165,9 @@ class _AlertsReader:
             latest = {
                 key: episode for key, episode in latest.items() if not episode.is_over(forgotten)
             }
+            has_changed = self._end_unwritten(new_episodes)
+            if end >= now:
+                has_changed |= self._begin_unwritten(active_times, latest, now)
             mishaps = [
                 cut for first, *_ in new_episodes.values() for cut in cuts(first.rule, first.labels)
             ]
@@ -168,10 +175,44 @@ class _AlertsReader:
                 intake.put(tx, self._config, [(ALERTS_SERIES, Intake(seen, mishaps=mishaps))], now)
                 place = {"until": end, "episodes": [asdict(episode) for episode in latest.values()]}
                 checkpoints.put_reading(tx, self._checkpoint, self._state | place)
+                if has_changed:
+                    tx.announce()
             yield len(seen)
             if end >= now:
                 return
             until = end
+
+    def _begin_unwritten(
+        self, active_times: Mapping[str, Millis], latest: Mapping[LabelKey, Episode], now: Millis
+    ) -> bool:
+        """Note each rule that has long been firing with no sample, and say if any is new.
+
+        That happens if vmalert writes no series, or if a group's `query_offset` is so long that
+        Prometheus refuses its samples.
+        """
+        sampled = {episode.rule for episode in latest.values()}
+        rules = [
+            rule
+            for rule in active_times.keys() - sampled - self._still_unwritten()
+            # After a start, Prometheus writes no sample for two evaluations.
+            if now - active_times[rule]
+            > self._holds[rule] + 2 * self._intervals[rule] + _WRITTEN_WITHIN
+        ]
+        for rule in rules:
+            self._unwritten.setdefault(rule, []).append([now, LATEST])
+        return bool(rules)
+
+    def _end_unwritten(self, new_episodes: Mapping[LabelKey, list[Episode]]) -> bool:
+        """Note each of those rules that has samples again, and say if there is any."""
+        rules = self._still_unwritten()
+        firsts = [first for first, *_ in new_episodes.values() if first.rule in rules]
+        for first in firsts:
+            stretch = self._unwritten[first.rule][-1]
+            stretch[1] = min(stretch[1], first.start + self._offsets.get(first.rule, 0))
+        return bool(firsts)
+
+    def _still_unwritten(self) -> set[str]:
+        return {rule for rule, stretches in self._unwritten.items() if stretches[-1][1] == LATEST}
 
     def _sightings(
         self,

@@ -32,6 +32,7 @@ class ReadingProgress(msgspec.Struct, frozen=True):
     until: StoredTime
     since: StoredTime = msgspec.field(default=0, name="from")
     expired: StoredStretches = ()  # the server had deleted these times before they were read
+    unwritten: dict[str, StoredStretches] = {}  # as in `TimesRead`
 
 
 def get(db: Database, name: str) -> Any:
@@ -67,16 +68,22 @@ def put_reading(tx: Transaction, name: str, state: dict[str, Any]) -> None:
 
 def times_read(connection: sa.Connection) -> TimesRead:
     """The times for which the servers' alerts have been read."""
+    servers = _progress(connection, PROMETHEUS_READING)
     return TimesRead(
-        _stretches_read(connection, PROMETHEUS_READING),
-        _stretches_read(connection, GRAFANA_READING),
+        _stretches_read(servers),
+        _stretches_read(_progress(connection, GRAFANA_READING)),
+        {rule: own for progress in servers for rule, own in progress.unwritten.items()},
     )
 
 
-def _stretches_read(connection: sa.Connection, prefix: str) -> Stretches:
+def _progress(connection: sa.Connection, prefix: str) -> list[ReadingProgress]:
     states = beginning_with(connection, prefix).values()
+    return [msgspec.convert(state, ReadingProgress) for state in states]
+
+
+def _stretches_read(servers: list[ReadingProgress]) -> Stretches:
     stretches: Stretches = ()
-    for progress in (msgspec.convert(state, ReadingProgress) for state in states):
+    for progress in servers:
         stretches += stretches_around(progress.expired, progress.since, progress.until)
     return stretches
 

@@ -179,11 +179,12 @@ def alertmanager(folder, webhook=None, config=None, **receiver):
 
 
 @contextmanager
-def victoria_metrics(folder, series=None):
+def victoria_metrics(folder, series=None, more_flags=()):
     folder.mkdir(exist_ok=True)
     port = free_port()
     flags = [f"-httpListenAddr=127.0.0.1:{port}", "-retentionPeriod=100y", "-storageDataPath=data"]
-    with Process(folder, [program("victoria-metrics"), *flags], port, "/health") as server:
+    command = [program("victoria-metrics"), *flags, *more_flags]
+    with Process(folder, command, port, "/health") as server:
         if series:
             lines = (
                 f"{n} {value} {at * 1000}\n"
