@@ -112,13 +112,8 @@ class ScoringInputs(Struct, frozen=True, dict=True):
 
     @cached_property
     def has_supplied_history(self) -> bool:
-        """Whether any alert was long over when a sender was first heard.
-
-        That is so after an import, or if a script has sent past alerts to a webhook.
-        """
-        long_before = self.reception.first_heard - LONGEST_READING_LAG
-        tables = map(self.reception.without_late, self.alerts.values())
-        return any(table.end.min(initial=OPEN) < long_before for table in tables)
+        """Whether the user has supplied alerts from before a sender was first heard."""
+        return self.reception.has_history(self.alerts.values(), self.reception.first_heard)
 
     @cached_property
     def alerts_since(self) -> Millis:
@@ -146,6 +141,11 @@ class ScoringInputs(Struct, frozen=True, dict=True):
         if until not in self._unread_by_end:
             self._unread_by_end[until] = self._unread_until(until)
         return self._unread_by_end[until]
+
+    def unread_of(self, rule: str, at: Millis) -> Stretches:
+        """The unread times of a rule. One that never fired and is not loaded may be anyone's."""
+        unread = self.unread(at)
+        return unread.of_rule(rule) if rule in self._programs else unread.of_any
 
     @cached_property
     def _unread_by_end(self) -> dict[Millis, Unread]:
@@ -206,7 +206,8 @@ class ScoringInputs(Struct, frozen=True, dict=True):
         """The times before `until` in which a program's alerts could not reach the service."""
         sent = [self.alerts_of(rule) for rule in rules if self.origin_of(rule).sender]
         stops = self.reception.stops(self.read.of(program), until, sent)
-        return united(stops, self.losses(program))
+        unconnected = self.reception.before_connected(program, self.read, sent)
+        return united(unconnected, stops, self.losses(program))
 
     def losses(self, program: Program) -> Stretches:
         """The times in which a program's heartbeat was missing and nothing read its alerts."""

@@ -40,7 +40,7 @@ _HEARTBEAT = """\
     severity: none
 """
 _HEARTBEAT_ROUTE = """\
-# In Alertmanager, first under `routes:`
+# In Alertmanager, first under `routes:`, or second if the first is alertscore's
 - matchers: ['alertname="{name}"']
   receiver: heartbeat
   group_interval: 1m

@@ -17,7 +17,7 @@ from alertscore.core.errors import InputError, quoted
 from alertscore.core.record.sightings import SENDERS, Sighting
 from alertscore.core.record.updates import Reported, key_of
 from alertscore.core.rules.versions import KnownRule, combined
-from alertscore.core.scoring.reception import Contact
+from alertscore.core.scoring.contact import Contact
 from alertscore.core.times import Millis, format_time
 from alertscore.service.config import Config
 from alertscore.service.formats import numbers as f

@@ -52,7 +52,7 @@ class Intake(Struct, frozen=True):
     incidents: Sequence[IncidentReport] = ()
     transitions: Sequence[Transition] = ()
     mishaps: Sequence[Mishap] = ()
-    is_from_alertmanager: bool = False  # the real one or Grafana's own, and not a script
+    may_be_late: bool = False  # it is from Alertmanager or Grafana, which retry failed deliveries
 
     def __len__(self) -> int:
         return len(self.sightings) + len(self.incidents) + len(self.transitions)
@@ -81,7 +81,7 @@ def _note_deliveries(tx: Transaction, intakes: Sequence[tuple[str, Intake]], now
     for source, intake in intakes:
         if intake.sightings:
             by_program.setdefault(program_of(source), []).append(intake.sightings)
-        if intake.is_from_alertmanager:
+        if intake.may_be_late:
             listening.note_late(tx, intake.sightings, now)
     for program, deliveries in by_program.items():
         listening.note_deliveries(tx, program, deliveries, now)

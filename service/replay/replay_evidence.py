@@ -111,7 +111,7 @@ def _as_if_live(live: Scorer, fired: FiredByName, window: Window) -> Scorer:
         alerts[name] = combine(name, [part.alerts for part in parts])
         prepared = [part.rule for part in parts]
         rules[name] = annotated(_known(prepared, window), prepared, lambda _: None)
-    reception = replace(live.inputs.reception, listening=())
+    reception = replace(live.inputs.reception, listening=(), contacts={})
     inputs = replace(live.inputs, alerts=alerts, rules=rules, read=TimesRead(), reception=reception)
     scorer = Scorer(live.config, inputs, window.end, infers_by_default=live.infers(live.settings()))
     return scorer.without_retention()

@@ -158,7 +158,7 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
         notes.append(note if is_lost else f"{note}; {remedy}")
     return notes + [
         f"{program.title()}'s heartbeat was overdue and no alert arrived {times}, so alerts may "
-        "have been lost on their way; look for failed notifications in the sender's log"
+        "have been lost on their way; look for a silence on it, or for failed notifications"
         for program, stretches in losses.items()
         if (times := _times_in(Window(window.start, scorer.at), stretches))
     ]
@@ -167,13 +167,17 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
 def _times_in(window: Window, stretches: Stretches) -> str:
     """Name the stretches that meet a window. The text is empty if none does."""
     times = [
-        f"after {_to_the_second(start)}"
-        if end == OPEN
-        else f"from {_to_the_second(start)} to {_to_the_second(end)}"
-        for start, end in stretches
-        if start < window.end and window.start < end
+        _time(start, end) for start, end in stretches if start < window.end and window.start < end
     ]
     return some(times, 2) if times else ""
+
+
+def _time(start: Millis, end: Millis) -> str:
+    if end == OPEN:
+        return f"after {_to_the_second(start)}"
+    if not start:
+        return f"before {_to_the_second(end)}"
+    return f"from {_to_the_second(start)} to {_to_the_second(end)}"
 
 
 def _to_the_second(time: Millis) -> str:

@@ -93,7 +93,7 @@ class Scope(Struct, frozen=True, dict=True):
             settings = replace(settings, unread=unread.of_all, partly_unread=unread.of_any)
         else:
             settings = self.with_host_map(resolve(self.config, self.at, [rule], known))
-            settings = replace(settings, unread=unread.of_rule(rule))
+            settings = replace(settings, unread=self.inputs.unread_of(rule, self.at))
         return replace(settings, history_start=self._history_start(settings))
 
     def _history_start(self, settings: Settings) -> Millis:

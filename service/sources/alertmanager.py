@@ -79,8 +79,8 @@ def notified(delivery: Delivery, alerts: Iterable[NotifiedAlert]) -> Intake:
             replicas, source, alert.labels, start, end, seen=seen, expires=expires, link=alert.link
         )
 
-    is_from_alertmanager = delivery.headers.get("user-agent", "").startswith(_USER_AGENTS)
-    return replace(read_each(delivery, alerts, read), is_from_alertmanager=is_from_alertmanager)
+    may_be_late = delivery.headers.get("user-agent", "").startswith(_USER_AGENTS)
+    return replace(read_each(delivery, alerts, read), may_be_late=may_be_late)
 
 
 def read_each(delivery: Delivery, alerts: Iterable[T], read: Callable[[T], Sighting]) -> Intake:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from alertscore.core.arrays import ints
 from alertscore.core.record.sightings import SENDERS, Sighting
 from alertscore.core.rules.heartbeats import is_sent_by_heartbeat
-from alertscore.core.scoring.reception import Contact, Reception
+from alertscore.core.scoring.contact import Contact
+from alertscore.core.scoring.reception import Reception
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.unread import (
     LONGEST_READING_LAG,
@@ -39,7 +40,7 @@ class FirstHeard(msgspec.Struct, frozen=True):
 class Listening(msgspec.Struct, frozen=True):
     until: StoredTime  # when this was last noted
     stretches: StoredStretches
-    late: StoredStretches = ()
+    late_ends: tuple[StoredTime, ...] = ()
 
 
 def note_heard(tx: Transaction, now: Millis) -> None:
@@ -69,6 +70,8 @@ def note_listening(db: Database, now: Millis) -> None:
     stretch = (now - since_noted, now) if is_same_run else (now, now + SECOND)
     with db.write() as tx:
         _add(tx, Listening(now, (stretch,)))
+        for program, contact in _contacts(tx.connection).items():
+            _put_contact(tx, program, contact.after_listening(now))
 
 
 def note_late(tx: Transaction, sightings: Sequence[Sighting], now: Millis) -> None:
@@ -78,26 +81,26 @@ def note_late(tx: Transaction, sightings: Sequence[Sighting], now: Millis) -> No
     if not ends:
         return
     stored = _stored(tx.connection)
-    if not Spans.between(stored.stretches).holds(ints(ends)).all():
-        _add(tx, Listening(stored.until, (), late=((min(ends), now),)))
+    if late := ints(ends)[~Spans.between(stored.stretches).holds(ints(ends))].tolist():
+        _add(tx, Listening(stored.until, (), tuple(late)))
 
 
 def note_deliveries(
     tx: Transaction, program: Program, deliveries: Sequence[Sequence[Sighting]], now: Millis
 ) -> None:
-    """Store that a program's alerts have arrived, if it has ever sent a heartbeat."""
+    """Store that a program's alerts have arrived, and what its heartbeat has done."""
     heartbeats = [
         [s for s in delivery if is_sent_by_heartbeat(s.rule, s.link)] for delivery in deliveries
     ]
     stored = _contact(tx.connection, program)
-    if not any(heartbeats) and (not stored or 0 <= now - stored.last_delivery < _NOTED_EVERY):
+    if stored and 0 <= now - stored.last_delivery < _NOTED_EVERY and not any(heartbeats):
         return
-    contact = (stored or Contact()).after_delivery(reception(tx.connection).listening, now)
+    contact = stored.after_delivery(now) if stored else Contact(now, now, now)
     for own, delivery in zip(heartbeats, deliveries, strict=True):
         if starts := [heartbeat.start for heartbeat in own if heartbeat.live]:
-            contact = contact.after_heartbeat(min(starts), len(starts) == len(delivery), now)
+            contact = contact.with_heartbeat(max(starts), is_alone=len(starts) == len(delivery))
         elif own:
-            contact = replace(contact, last_heartbeat=0)
+            contact = contact.without_heartbeat()
     _put_contact(tx, program, contact)
 
 
@@ -108,8 +111,7 @@ def reception(connection: sa.Connection) -> Reception:
     listening = tuple(
         (start, end) for start, end in stored.stretches if heard <= end and start <= stored.until
     )
-    contacts = {program: own for program in PROGRAMS if (own := _contact(connection, program))}
-    return Reception(heard, listening, stored.late, contacts)
+    return Reception(heard, listening, stored.late_ends, _contacts(connection))
 
 
 def add_first_heard(tx: Transaction, imported: FirstHeard) -> None:
@@ -125,19 +127,26 @@ def add_listening(tx: Transaction, imported: Listening) -> None:
 
 def add_contact(tx: Transaction, program: Program, imported: Contact) -> None:
     """Add what another database knows of a program's deliveries."""
-    _put_contact(tx, program, imported.merged(_contact(tx.connection, program) or Contact()))
+    if _stored(tx.connection).until > imported.until + LONGEST_READING_LAG:
+        imported = imported.without_heartbeat()  # this store has its own, if there still is one
+    stored = _contact(tx.connection, program)
+    _put_contact(tx, program, stored.merged(imported) if stored else imported)
 
 
 def _add(tx: Transaction, more: Listening) -> None:
     stored = _stored(tx.connection)
-    stretches, late = united(stored.stretches, more.stretches), united(stored.late, more.late)
-    both = Listening(more.until, stretches, late)
+    late_ends = tuple(sorted({*stored.late_ends, *more.late_ends}))
+    both = Listening(more.until, united(stored.stretches, more.stretches), late_ends)
     checkpoints.put_reading(tx, LISTENING, msgspec.to_builtins(both))
 
 
 def _stored(connection: sa.Connection) -> Listening:
     state = checkpoints.read(connection, LISTENING)
     return msgspec.convert(state, Listening) if state else Listening(0, ())
+
+
+def _contacts(connection: sa.Connection) -> dict[Program, Contact]:
+    return {program: own for program in PROGRAMS if (own := _contact(connection, program))}
 
 
 def _contact(connection: sa.Connection, program: Program) -> Contact | None:

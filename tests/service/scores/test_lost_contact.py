@@ -5,7 +5,7 @@ import pytest
 from alertscore.core.times import MINUTE
 from alertscore.service.store import checkpoints
 from tests.support.data import T0, alert, at, by_rule, cells
-from tests.support.inferring import outage
+from tests.support.inferring import DAY_, outage
 from tests.support.webhooks import deliver, listen, notified, send
 
 REPEAT = 240
@@ -108,10 +108,64 @@ def test_a_machine_that_starts_each_morning_does_not_change_the_interval(app):
     assert misses(app) == [600]
 
 
-def test_other_alerts_show_that_only_the_heartbeat_has_stopped(app):
-    wait(app, 1500)
-    send(app, "Load", 1500)
+@pytest.mark.parametrize("minute", [1500, BACK])
+def test_other_alerts_show_that_only_the_heartbeat_has_stopped(app, minute):
+    wait(app, minute)
+    send(app, "Load", minute)
     assert misses(app) == [600, 2000, 3100]
+
+
+@pytest.mark.parametrize("end", [None, BACK], ids=["firing", "resolved"])
+def test_a_heartbeat_may_follow_the_alert_that_ends_a_loss(app, end):
+    wait(app, BACK)
+    send(app, "Load", 2500)
+    assert app.metric("confusion_events", rule="Down", window="7d", cell="fn") == 1
+    beat(app, BACK + 10, end=end)
+    assert misses(app) == [600, 3100]
+
+
+@pytest.mark.parametrize("offsets", [(0, 0, 0, 0), (0, 1, 2, 3), (0, 20, 40, 50)], ids=str)
+def test_several_heartbeats_show_one_interval(new, offsets):
+    for minute in range(REPEAT, LAST_BEAT + 1, REPEAT):
+        for start, offset in enumerate(offsets):
+            beat(new, minute + offset, start=start, host=f"replica{start}")
+    beat(new, BACK)
+    assert misses(new) == [600, 3100]
+
+
+def test_two_losses_of_one_length_are_no_new_interval(app):
+    beat(app, 2400, 2640, 4080)
+    assert misses(app) == [600]
+
+
+@pytest.mark.parametrize("wrong", [-30 * DAY_, 500, 365 * DAY_])
+def test_a_heartbeat_while_the_clock_is_wrong_costs_no_more_than_its_own_wait(app, wrong):
+    beat(app, 1200)
+    listen(app, wrong, wrong + 90)
+    send(app, "Watchdog", 0)
+    listen(app, 1290, 1290)
+    beat(app, *range(1440, 3200, REPEAT))
+    assert misses(app) == [600, 2000, 3100]
+
+
+def test_a_rule_that_never_fired_may_have_been_cut_off_too(app):
+    app.post(alert(100, 110, "Posted"), outage(1500, 1530, rules=["Never"]))
+    beat(app, BACK)
+    assert misses(app, "Never") == [0, 600, 3100]
+
+
+def test_another_programs_history_says_nothing_of_the_time_before_a_webhook(connected, cli):
+    app = connected(1500)
+    send(app, "Down", 1500, 1510, "nas")
+    app.post(*(outage(start, start + 30) for start in (600, 1500, 2000)))
+    app.post(alert(0, 10, "OfGrafana", source="grafana"))
+    wait(app, 3200)
+    with app.db.write() as tx:
+        checkpoints.put_reading(tx, checkpoints.GRAFANA_READING, {"from": T0, "until": app.now})
+    assert misses(app) == [2000]
+    assert sum(app.report()["Down"]["time"].values()) == 1700 * 60
+    notes = report(cli, app.config.db)["notes"]
+    assert any(f"Down were not read before {at(1500)}" in note for note in notes)
 
 
 def test_no_heartbeat_is_expected_once_it_has_resolved(app):
@@ -154,7 +208,8 @@ def test_rules_that_come_by_another_way_are_still_scored(app, is_back):
     send(app, "OfGrafana", 1490, 1500, source="grafana")
     beat(app, *[BACK] * is_back)
     assert misses(app) == [600, *[3100] * is_back]
-    assert misses(app, "Posted") == misses(app, "OfGrafana") == [0, 600, 2000, 3100]
+    assert misses(app, "Posted") == [0, 600, 2000, 3100]
+    assert misses(app, "OfGrafana") == [2000, 3100]  # all since its first delivery
     heard = LAST_BEAT + 200 * is_back
     assert sum(app.report()["Down"]["time"].values()) == heard * 60
 
@@ -163,19 +218,30 @@ def test_prometheus_sending_its_heartbeat_directly_shows_a_short_loss(connected)
     app = connected(0)
     send(app, "Down", 0, 10, "nas")
     app.post(outage(0, 30), outage(50, 60), outage(130, 140))
-    for minute in [*range(2, 12, 2), *range(120, 200, 2)]:
+    for minute in [*range(2, 22, 2), *range(120, 200, 2)]:
         wait(app, minute)
         lease = {"startsAt": at(0), "endsAt": at(minute + 4)}
         app.send("/api/v2/alerts", [{"labels": {"alertname": "Watchdog"}, **lease}])
     assert cells(app.report()["Down"]) == (1, 0, 1)
 
 
-def test_an_import_keeps_the_losses_of_both_stores(app, connected, cli, tmp_path):
-    beat(app, BACK)
+@pytest.mark.parametrize("is_back", [False, True])
+def test_an_import_keeps_the_losses_of_both_stores(app, connected, cli, tmp_path, is_back):
+    beat(app, *[BACK] * is_back)
     wait(app, 3200)
     cli("export", "old.jsonl", db=app.config.db)
     later = connected(3200, f"sqlite:///{tmp_path}/later.db")
     later.post(outage(4500, 4530), outage(6100, 6130))
     beat(later, 3440, 3680, 3920, 6000, 6240, start=3200)
     cli("import", "old.jsonl", db=later.config.db)
-    assert misses(later) == [600, 3100, 6100]
+    assert misses(later) == [600, *[3100] * is_back, 6100]
+
+
+def test_the_heartbeat_of_an_old_export_is_not_waited_for(app, make_app, cli, tmp_path):
+    cli("export", "old.jsonl", db=app.config.db)
+    later = make_app(f"sqlite:///{tmp_path}/later.db")
+    later.now = app.now
+    send(later, "OfGrafana", 900, 910, source="grafana")
+    wait(later, 1500)
+    cli("import", "old.jsonl", db=later.config.db)
+    assert misses(later) == [600, 2000, 3100]

@@ -83,6 +83,7 @@ def test_prometheus_fills_in_the_part_of_a_stop_that_it_still_has(app, read_from
 def test_alerts_that_were_imported_for_a_stop_end_it(app, cli):
     listen(app, 0, 600)
     listen(app, 3 * DAY_, 4 * DAY_)
+    deliver(app, notified("Load", 800, 810), headers={"User-Agent": "Alertmanager/0.28.1"})
     app.post(alert(2000, 2010, "Down"))
     assert counts(cli, app.config.db) == (1, 1, 1)
 
