@@ -106,7 +106,7 @@ def _suspected_by(
     """The times of the alerts that no incident or verdict explains, while their rule was rare."""
     alerts = inputs.alerts_of(rule).until(scored.end)
     loaded = inputs.rules[rule].since if rule in inputs.rules else None
-    unread = inputs.unread_of(rule, scored.end)
+    unread = inputs.sources.unread_of(rule, scored.end)
     span = RateSpan(max(scored.start, loaded or 0), scored.end, unread)
     outside = ~incidents.holds(alerts.start) & (alerts.verdict != IGNORE)
     start, end = alerts.start[outside], alerts.end[outside]

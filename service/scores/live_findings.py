@@ -141,13 +141,15 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
             f"the alerts on record begin at {_to_the_second(settings.history_start)}, so no "
             "earlier incident counts as missed"
         )
-    if unwritten := [r for r, own in scorer.inputs.unwritten.items() if _times_in(window, own)]:
+    if unwritten := [
+        r for r, own in scorer.inputs.sources.unwritten.items() if _times_in(window, own)
+    ]:
         notes.append(
             f"the server listed {some(sorted(unwritten))} as firing, but had no such sample in "
             "ALERTS; vmalert needs -remoteWrite.url to write those, and Prometheus refuses them "
             "if a group's query_offset is over an hour"
         )
-    losses = {program: scorer.inputs.losses(program) for program in PROGRAMS}
+    losses = {program: scorer.inputs.sources.losses(program) for program in PROGRAMS}
     if scorer.unread_since is not None:
         note = (
             f"alerts were last read at {_to_the_second(scorer.unread_since)}, so the scores end "

@@ -35,7 +35,7 @@ class Scope(Struct, frozen=True, dict=True):
     @property
     def unread(self) -> Unread:
         """The times for which alerts are not known."""
-        return self.inputs.unread(self.at)
+        return self.inputs.sources.unread(self.at)
 
     @cached_property
     def known_until(self) -> Millis:
@@ -93,7 +93,7 @@ class Scope(Struct, frozen=True, dict=True):
             settings = replace(settings, unread=unread.of_all, partly_unread=unread.of_any)
         else:
             settings = self.with_host_map(resolve(self.config, self.at, [rule], known))
-            settings = replace(settings, unread=self.inputs.unread_of(rule, self.at))
+            settings = replace(settings, unread=self.inputs.sources.unread_of(rule, self.at))
         return replace(settings, history_start=self._history_start(settings))
 
     def _history_start(self, settings: Settings) -> Millis:
@@ -145,7 +145,7 @@ class Scope(Struct, frozen=True, dict=True):
         unscoped = [rule for rule in sent if resolve(self.config, self.at, [rule]).covers is None]
         if len(unscoped) >= FEWEST_RULES_IN_SET:
             return True
-        if self.inputs.supplied_rules:
+        if self.inputs.sources.supplied_rules:
             return False
         # Only the first alert's expression, so that the answer does not change with each alert.
         exprs = [expr for rule in unscoped for expr in self.inputs.origins[rule].exprs[:1]]

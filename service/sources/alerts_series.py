@@ -212,7 +212,7 @@ class _AlertsReader:
         return bool(firsts)
 
     def _still_unwritten(self) -> set[str]:
-        return {rule for rule, stretches in self._unwritten.items() if stretches[-1][1] == LATEST}
+        return {rule for rule, own in self._unwritten.items() for _, end in own if end == LATEST}
 
     def _sightings(
         self,

@@ -75,7 +75,7 @@ def note_listening(db: Database, now: Millis) -> None:
 
 
 def note_late(tx: Transaction, sightings: Sequence[Sighting], now: Millis) -> None:
-    """Store if a sender has held alerts back that ended while the service was not listening."""
+    """Store the ends of the alerts that their sender held back while nothing was listening."""
     long_ago = now - LONGEST_READING_LAG
     ends = [s.end for s in sightings if s.end is not None and s.end < long_ago]
     if not ends:

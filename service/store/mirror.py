@@ -14,8 +14,9 @@ from alertscore.core.promql.syntax import graphed_exprs
 from alertscore.core.record.events import Event
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.sightings import ALERTS_SERIES, SENDERS
-from alertscore.core.scoring.inputs import Origin, ScoringInputs, record_of
+from alertscore.core.scoring.inputs import ScoringInputs, record_of
 from alertscore.core.scoring.join import LabelSets
+from alertscore.core.scoring.sources import Origin
 from alertscore.core.scoring.tables import OPEN, VERDICTS, AlertTable
 from alertscore.service.store import answers, checkpoints, event_rows, evidence, listening, rules
 from alertscore.service.store.database import Database, is_among

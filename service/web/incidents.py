@@ -200,7 +200,7 @@ def _row(card: Scorecard, reports: list[Event], scorer: Scorer) -> dict[str, Any
         and event.start >= (settings.since or 0)
         and not record.incidents_in_maintenance[row],
         "is_unread": is_older
-        or card.inputs.unread(card.at).meets(event.start, event.start + settings.settle, card.at),
+        or scorer.unread.meets(event.start, event.start + settings.settle, scorer.at),
         "caught_by": [name for name, rule in rules if row is not None and rule.matches[row]],
         "missed_by": [name for name, rule in rules if row is not None and rule.missed[row]],
     }
