@@ -6,7 +6,9 @@ longer than a short replay.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -21,6 +23,9 @@ from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.engine import Range
 from alertscore.service.replay.run import Run
 from alertscore.service.scores.scorer import RouteOptions, Scorer, with_routes
+
+if TYPE_CHECKING:
+    from alertscore.service.formats.events.event_files import EventFile
 
 _NO_HISTORY = "give one source of history, such as --prometheus URL; --help lists the others"
 
@@ -53,11 +58,12 @@ class RunOptions(Struct, frozen=True, kw_only=True):
 def open_run(options: RunOptions) -> Iterator[Run]:
     """Open everything that a run reads, and close it afterwards."""
     with ExitStack() as stack:
-        history = _open_history(options, stack)
+        incidents = _open_incidents(options)
+        history = _open_history(options, incidents, stack)
         if history is None and not options.snapshots and options.incidents:
             raise InputError(_NO_HISTORY)
-        run = _from_folder(options, options.snapshots) if options.snapshots else None
-        run = run or _from_file_or_store(options, stack, has_history=history is not None)
+        run = _from_folder(options, options.snapshots, incidents) if options.snapshots else None
+        run = run or _from_file_or_store(options, incidents, stack, has_history=history is not None)
         if history is None and run.snapshots is None:
             raise InputError(_NO_HISTORY)
         if run.snapshots:
@@ -69,15 +75,15 @@ def open_run(options: RunOptions) -> Iterator[Run]:
         )
 
 
-def _open_history(options: RunOptions, stack: ExitStack) -> History | None:
+def _open_history(
+    options: RunOptions, incidents: "EventFile | None", stack: ExitStack
+) -> History | None:
     if options.metrics or options.samples:
-        from alertscore.service.formats.samples.metric_files import read_metrics
-        from alertscore.service.formats.text import Document
         from alertscore.service.history.local import FileHistory, fitting_lookback
 
         if options.metrics is None:
             return stack.enter_context(FileHistory(options.samples))
-        samples = read_metrics(Document.read(options.metrics), options.config.times(), options.warn)
+        samples = _read_samples(options, options.metrics, incidents)
         lookback = fitting_lookback(samples, options.lookback, options.warn)
         return stack.enter_context(FileHistory(samples, lookback))
     server = options.config.prometheus
@@ -92,7 +98,49 @@ def _open_history(options: RunOptions, stack: ExitStack) -> History | None:
     return stack.enter_context(CachedHistory(server, cache, options.now))
 
 
-def _from_folder(options: RunOptions, path: Path) -> Run:
+def _open_incidents(options: RunOptions) -> "EventFile | None":
+    if options.incidents is None:
+        return None
+    from alertscore.service.formats.events.event_files import read_events
+
+    # With a file of samples, `_read_samples` sees to it that the zone makes no difference.
+    times = options.config.times() if options.metrics else options.config.typed_times()
+    return read_events(options.incidents, times)
+
+
+def _read_samples(options: RunOptions, path: Path, incidents: "EventFile | None") -> list[Samples]:
+    """Read a file of samples, unless a time without a zone could shift it against the incidents.
+
+    If neither names a zone, both are read in the same one, and it does not matter which is meant.
+    """
+    from alertscore.service.formats.samples.metric_files import read_metrics
+    from alertscore.service.formats.text import Document
+
+    read = partial(read_metrics, Document.read(path), warn=options.warn)
+    times, strict = options.config.times(), options.config.typed_times()
+    if not (strict.rival_zone and _has_incidents(options)):
+        return read(times)
+    if not (incidents and incidents.depends_on_the_zone()):
+        return read(strict)
+    try:
+        read(strict)
+    except InputError:
+        return read(times)
+    raise InputError(
+        f"the times in {incidents.name} name no zone, but those in {path} do; they could be in "
+        f"{strict.rival_zone}, as this machine is, or in UTC, so pass --timezone"
+    )
+
+
+def _has_incidents(options: RunOptions) -> bool:
+    if options.incidents or options.snapshots:
+        return True
+    from alertscore.service.store.database import exists
+
+    return exists(options.config.db)
+
+
+def _from_folder(options: RunOptions, path: Path, incidents: "EventFile | None") -> Run:
     from alertscore.service.formats.samples.snapshot_folder import SnapshotFolder
     from alertscore.service.history.snapshots import SnapshotHistory
 
@@ -100,8 +148,8 @@ def _from_folder(options: RunOptions, path: Path) -> Run:
     if not folder.snapshots:
         raise InputError(f"{path} holds no snapshots")
     index = folder.index
-    if options.incidents:
-        scorer, snapshots = _file_scorer(options, options.incidents), SnapshotHistory(folder)
+    if incidents:
+        scorer, snapshots = _file_scorer(options, incidents), SnapshotHistory(folder)
     else:
         scorer = _scorer_without_store(options, folder.inputs(), index.inferred)
         snapshots = SnapshotHistory(folder, index.cases, index.label_map)
@@ -113,9 +161,11 @@ def _from_folder(options: RunOptions, path: Path) -> Run:
     )
 
 
-def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool) -> Run:
-    if options.incidents:
-        return Run(_file_scorer(options, options.incidents))
+def _from_file_or_store(
+    options: RunOptions, incidents: "EventFile | None", stack: ExitStack, has_history: bool
+) -> Run:
+    if incidents:
+        return Run(_file_scorer(options, incidents))
     from alertscore.service.history.snapshots import SnapshotHistory
     from alertscore.service.scores.scorer import stored_scorer
     from alertscore.service.store import sightings
@@ -140,14 +190,9 @@ def _from_file_or_store(options: RunOptions, stack: ExitStack, has_history: bool
     )
 
 
-def _file_scorer(options: RunOptions, path: Path) -> Scorer:
-    from alertscore.service.formats.events.event_files import read_events
+def _file_scorer(options: RunOptions, file: "EventFile") -> Scorer:
     from alertscore.service.formats.events.reports import reported
 
-    # A file of samples is read in the same zone, so there it does not matter which is meant.
-    file = read_events(
-        path, options.config.times() if options.metrics else options.config.typed_times()
-    )
     for text in file.warnings():
         options.warn(text)
     if file.reports and all(report.type == "alert" for report in file.reports):

@@ -147,7 +147,7 @@ class EventFile:
                 "add rough times, or any alert of that day may be taken for its catch"
             ]
         # Servers and containers often keep UTC, while the people who write their logs do not.
-        if self._times.is_zone_default and self._depends_on_the_zone():
+        if self._times.is_zone_default and self.depends_on_the_zone():
             return [
                 f"the times in {self.name} name no zone, and are read as UTC; if they are local "
                 "times, pass --timezone, as in --timezone Europe/Vienna"
@@ -158,7 +158,7 @@ class EventFile:
         reports = (entry for entry in self.entries() if isinstance(entry, EventReport))
         return [(report.start, report.end) for report in islice(reports, _SAMPLED)]
 
-    def _depends_on_the_zone(self) -> bool:
+    def depends_on_the_zone(self) -> bool:
         """Whether the file reads differently in another zone, so that some time states none."""
         if all(states_zone(text) for _, text in self._first_times):  # which spares a second reading
             return False
