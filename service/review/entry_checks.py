@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -27,6 +27,7 @@ from alertscore.service.scores.scorer import Scorer
 from alertscore.service.store.database import Database
 
 _MOST_REMARKS = 8
+_COMPARED_IN_SLOT = 20  # so that a file of simultaneous incidents takes no quadratic time
 _NEARLY_A_DAY = 20 * HOUR  # as from 14:00 to 13:00, since that end is read as the next day's
 
 
@@ -45,6 +46,7 @@ class EntryChecks:
         self._rules = {*inputs.alerts, *inputs.rules, *scorer.config.rules}
         self._further_rules = set(further_rules)
         self._label_doubt = cache(self._doubt_about_label)
+        self._checked: dict[int, list[Incident]] = {}  # new incidents, by their slot of time
         self._starts_by_title: dict[str, list[Millis]] = {}
         for incident in inputs.record.incidents.events:
             self._starts_by_title.setdefault(incident.title, []).append(incident.start)
@@ -86,8 +88,17 @@ class EntryChecks:
                 f"{format_time(self._known_since)}, so it is not scored"
             )
             yield Doubt("too old", text)
-        if incident.id not in self._scorer.inputs.record.rows:
+        is_counted = not (incident.merged_into or incident.dismissed)
+        if is_counted and incident.id not in self._scorer.inputs.record.rows:
             yield from self._about_repeats(incident)
+            self._checked.setdefault(incident.start // TIME_TOLERANCE, []).append(
+                Incident(
+                    id=incident.id,
+                    title=incident.title,
+                    labels=incident.labels,
+                    start=incident.start,
+                )
+            )
 
     def _about_repeats(self, incident: Event) -> Iterator[Doubt]:
         """Doubt a new incident that seems to be on record already."""
@@ -110,12 +121,19 @@ class EntryChecks:
             yield Doubt("twin", text)
 
     def _same_outage(self, incident: Event) -> Incident | None:
-        """An incident on record that begins with this one, and names no other subject."""
+        """A stored or checked incident that begins with this one, and names no other subject."""
         incidents = self._scorer.inputs.record.incidents
         near = Window(incident.start - TIME_TOLERANCE, incident.start + TIME_TOLERANCE, closed=True)
+        slot = incident.start // TIME_TOLERANCE
+        checked = (
+            other
+            for each in (slot - 1, slot, slot + 1)
+            for other in self._checked.get(each, [])[-_COMPARED_IN_SLOT:]
+            if near.start <= other.start <= near.end and other.id != incident.id
+        )
         alike = (
             other
-            for other in incidents.events[near.rows(incidents.start)]
+            for other in chain(incidents.events[near.rows(incidents.start)], checked)
             if incident.id not in other.merged_ids
             if agree(comparable(incident.labels), comparable(other.labels))
             if not incident.title or other.title != incident.title

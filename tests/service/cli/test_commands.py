@@ -288,6 +288,38 @@ def test_ctrl_c_while_the_command_loads_prints_no_traceback(tmp_path):
     assert (ran.returncode, ran.stderr) == (130, "")
 
 
+@pytest.mark.parametrize(
+    ("sample_zone", "incident_zone", "status"),
+    [("", "", 0), ("Z", "Z", 0), ("Z", "", 2), ("", "Z", 2)],
+)
+def test_samples_and_incidents_are_not_shifted_by_a_guess_at_the_zone(
+    cli, write, monkeypatch, sample_zone, incident_zone, status
+):
+    monkeypatch.setattr(clock, "zone_name", lambda: "Europe/Vienna")
+    rows = "".join(f"2026-03-10 02:{minute:02}{sample_zone},90\n" for minute in range(30))
+    log = f"start,end\n2026-03-10 02:05{incident_zone},2026-03-10 02:20{incident_zone}\n"
+    files = {
+        "metrics": write("m.csv", "timestamp,value\n" + rows),
+        "incidents": write("i.csv", log),
+    }
+    rules = write("r.yml", rule_file(rule("cpu > 80")))
+    assert ("--timezone" in cli("replay", rules, **files, status=status).err) == bool(status)
+    (entry,) = cli("replay", rules, **files, timezone="UTC", format="json").json["rules"]
+    assert entry["events"]["tp"] == 1
+
+
+@pytest.mark.parametrize(("host", "is_doubted"), [("nas", True), ("pi", False)])
+def test_an_outage_that_one_import_holds_twice_is_pointed_out(cli, write, host, is_doubted):
+    log = f"title,start,host\nDisk,2026-03-10T10:29Z,nas\nDown,2026-03-10T10:31Z,{host}\n"
+    said = " ".join(cli("import", write("log.csv", log)).out.split())
+    assert ("same outage as 'Disk'" in said) == is_doubted
+
+
+def test_incidents_that_were_merged_are_not_doubted_when_they_are_restored(cli, write):
+    reports = [incident(0, 9, id="a", title="A"), incident(1, 9, title="B", merged_into="a")]
+    assert "outage" not in cli("import", write("e.json", reports)).out
+
+
 def test_an_outage_that_is_added_again_under_another_title_is_pointed_out(cli):
     times = {"start": "2026-03-10T10:30Z", "end": "+30m"}
     assert "same outage" not in cli("incident", "add", "Disk full", **times).err
