@@ -8,7 +8,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Flags, Ints, ints
 from alertscore.core.inference.flap_groups import most_if_rare
 from alertscore.core.inference.heuristics import RATE_SPAN
-from alertscore.core.scoring.unread import Stretches
+from alertscore.core.scoring.unread import Stretches, time_read
 from alertscore.core.times import Millis
 
 
@@ -54,8 +54,4 @@ class RateSpan(Struct, frozen=True, dict=True):
 
     def _time_read(self, times: Ints) -> Ints:
         """How much time was read from the start of the history to each of these times."""
-        read = times - self.since
-        for start, end in self.unread:
-            first = max(start, self.since)
-            read = read - np.clip(times - first, 0, max(end - first, 0))
-        return read
+        return time_read(times, self.since, self.unread)

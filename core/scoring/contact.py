@@ -12,15 +12,16 @@ from alertscore.core.scoring.unread import (
     Stretches,
     united,
 )
-from alertscore.core.times import MINUTE, Millis
+from alertscore.core.times import DAY, MINUTE, Millis
 
 _EQUAL_WAITS = 3  # so many in a row are the interval, and no coincidence
 _JITTER = 0.05  # the share by which equal waits may differ
 _SHORTEST_WAIT = 5 * MINUTE  # a heartbeat that comes sooner may be a second Alertmanager's copy
+_LONGEST_INTERVAL = DAY  # assumed until one is known
 
 
 class Rhythm(Struct, frozen=True):
-    """How often a heartbeat is sent again. Of several, only the one that began last is timed."""
+    """How often a heartbeat is sent again. Of several, the one that began last is timed."""
 
     start: StoredTime = 0  # when that heartbeat began to fire
     timed_at: StoredTime = 0
@@ -30,13 +31,15 @@ class Rhythm(Struct, frozen=True):
     def after(self, start: Millis, is_alone: bool, now: Millis) -> "Rhythm":
         """The rhythm once a heartbeat has arrived that has been firing since `start`.
 
-        One that comes with other alerts may have been sent early for their sake, so only one that
-        `is_alone` shows the interval.
+        One that comes with other alerts may have been sent early for their sake. Unless it
+        `is_alone`, it can therefore only show that the interval has grown.
         """
         wait = now - self.timed_at
-        if start < self.start or (start == self.start and 0 <= wait < _SHORTEST_WAIT):
+        is_overdue = wait > (self.interval or _LONGEST_INTERVAL) + LONGEST_READING_LAG
+        is_copy = start == self.start and 0 <= wait < _SHORTEST_WAIT
+        if is_copy or (start < self.start and not is_overdue):
             return self
-        if start > self.start or wait < 0 or not is_alone:
+        if start != self.start or wait < 0 or not (is_alone or is_overdue):
             return replace(self, start=start, timed_at=now)
         waits = (*self.waits, wait)[-_EQUAL_WAITS:]
         are_equal = len(waits) == _EQUAL_WAITS and min(waits) >= max(waits) * (1 - _JITTER)

@@ -25,6 +25,7 @@ from alertscore.core.scoring.figures import (
 from alertscore.core.scoring.matching import AlertOutcome, IncidentOutcome, Judgement
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import NOISE
+from alertscore.core.scoring.unread import time_read
 from alertscore.core.times import MINUTE, WEEK, Millis
 
 _PARTS_FOR_BURSTS = 10  # fewer make the estimate noisy, and more cut long bursts apart
@@ -204,7 +205,8 @@ def _burst_size(judgement: Judgement, window: Window) -> float:
     starts = judgement.alerts.start[rows][judgement.alert_outcome[rows] == AlertOutcome.FALSE]
     start, end = _observed(judgement, window)
     first = min(max(start, judgement.settings.history_start), int(starts[0]))
-    parts = (starts - first) * _PARTS_FOR_BURSTS // (max(end, int(starts[-1])) - first + 1)
+    read = time_read(np.append(starts, max(end, starts[-1])), first, judgement.settings.unread)
+    parts = read[:-1] * _PARTS_FOR_BURSTS // (read[-1] + 1)
     counts = np.bincount(parts, minlength=_PARTS_FOR_BURSTS)
     return max(1, float(counts.var(ddof=1) / counts.mean()))
 

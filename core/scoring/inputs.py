@@ -18,9 +18,7 @@ from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.reception import Reception
 from alertscore.core.scoring.sources import Origin, Sources
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.scoring.unread import (
-    TimesRead,
-)
+from alertscore.core.scoring.unread import TimesRead
 from alertscore.core.times import Millis
 
 

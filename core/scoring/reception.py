@@ -83,15 +83,16 @@ class Reception(Struct, frozen=True):
         return Spans(stopped.start, ends).stretches()
 
     def losses(self, program: Program, read: Stretches) -> Stretches:
-        """The long times in which a program's heartbeat was missing and nothing read its alerts.
+        """The times in which a program's heartbeat was missing and nothing read its alerts.
 
         The last one is open if the heartbeat is still missing.
         """
         if program not in self.contacts:
             return ()
         contact = self.contacts[program]
-        heard = stretches_around(contact.losses, 0, contact.until)
-        gaps = gaps_between(read + heard, contact.until)
+        gaps = contact.losses
+        if read:
+            gaps = gaps_between(read + stretches_around(gaps, 0, contact.until), contact.until)
         # After an import, another store's service may have listened for longer.
         is_current = contact.until + LONGEST_READING_LAG >= self.listened_until
         is_open = is_current and contact.is_lost

@@ -82,24 +82,28 @@ class Sources(Struct, frozen=True, dict=True):
         for program, gaps in gaps_of.items():
             if gaps != of_all:
                 unread = unread.with_gaps_of(rules_of[program], gaps)
-        return self._with_unwritten(unread, rules_of.get("prometheus", []))
-
-    def _with_unwritten(self, unread: Unread, rules: list[str]) -> Unread:
-        """Add the times in which the server did not write these rules' alerts to `ALERTS`."""
-        tables = self._tables_of(rules)
-        for rule, gaps in self.unwritten.items():
-            # While no other rule has an alert on record either, it may be that none is written.
-            if of_server := self.read.unwritten_between(rule, tables):
-                unread = unread.with_gaps_of(rules, of_server)
-            unread = unread.with_gaps_of([rule], gaps)
+        for name, gap in self.unsampled:
+            rules = rules_of.get("prometheus", []) if name is None else [name]
+            unread = unread.with_gaps_of(rules, (gap,))
         return unread
 
     @cached_property
-    def unwritten(self) -> dict[str, Stretches]:
-        """By rule, the times in which it fired with no sample, and no sender made up for that."""
-        polled = (rule for rule in self.read.unwritten if not self._sender_of(rule))
-        gaps = {rule: self.read.unwritten_between(rule, self._tables_of([rule])) for rule in polled}
-        return {rule: own for rule, own in gaps.items() if own}
+    def unsampled(self) -> list[tuple[str | None, tuple[Millis, Millis]]]:
+        """Each time in which `ALERTS` lacked the samples of one rule, or with None of all.
+
+        It begins after the last alert before that was found, and a sender's first alert ends it.
+        """
+        first_read = min((start for start, _ in self.read.prometheus), default=0)
+        contact = self.reception.contacts.get("prometheus")
+        polled = [rule for rule, program in self._programs.items() if program == "prometheus"]
+        gaps = []
+        for missing in self.read.missing:
+            end = min(missing.ended or OPEN, contact.first_delivery if contact else OPEN)
+            tables = self._tables_of(polled if missing.rule is None else [missing.rule])
+            ends = (int(table.end[table.end <= missing.found].max(initial=0)) for table in tables)
+            if missing.found < end:
+                gaps.append((missing.rule, (max([first_read, *ends]), end)))
+        return gaps
 
     @cached_property
     def _programs(self) -> dict[str, Program]:

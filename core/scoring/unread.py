@@ -4,9 +4,11 @@ from collections.abc import Collection, Mapping
 from functools import cached_property, reduce
 from typing import Annotated, Literal, get_args
 
+import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from alertscore.core.arrays import Ints
 from alertscore.core.scoring.spans import Spans
 from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.times import HOUR, LATEST, Millis
@@ -40,34 +42,33 @@ def shared(stretches: Collection[Stretches]) -> Stretches:
     return reduce(Spans.intersect, map(Spans.between, stretches or [()])).stretches()
 
 
+def time_read(times: Ints, since: Millis, unread: Stretches) -> Ints:
+    """How much time was read between `since` and each of these times."""
+    read = times - since
+    for start, end in unread:
+        first = max(start, since)
+        read = read - np.clip(times - first, 0, max(end - first, 0))
+    return read
+
+
+class MissingSamples(Struct, frozen=True):
+    """A server listed a rule as firing, but had no sample of that in `ALERTS`."""
+
+    rule: str | None  # None if no rule had any
+    found: StoredTime
+    ended: StoredTime | None = None
+
+
 class TimesRead(Struct, frozen=True):
     """The times for which alerts were read. Neither program knows the other's alerts."""
 
     prometheus: Stretches = ()
     grafana: Stretches = ()
-    # By rule: from when it was seen firing with no sample in `ALERTS` to its next one, or LATEST.
-    unwritten: Mapping[str, Stretches] = {}
+    missing: tuple[MissingSamples, ...] = ()
 
     def of(self, program: Program) -> Stretches:
         """The times for which one program's alerts were read."""
         return self.grafana if program == "grafana" else self.prometheus
-
-    def unwritten_between(self, rule: str, alerts: Collection[AlertTable]) -> Stretches:
-        """The times between these alerts in which a rule was found to fire with no sample.
-
-        It may have done so ever since the last of them, which shows that samples were written.
-        """
-        first_read = min((start for start, _ in self.prometheus), default=0)
-        gaps = []
-        for found, written in self.unwritten.get(rule, ()):
-            start, end = first_read, OPEN if written == LATEST else written
-            for table in alerts:
-                is_earlier = table.start <= found
-                start = int(table.end[is_earlier].max(initial=start))
-                end = int(table.start[~is_earlier].min(initial=end))
-            if start <= found < end:
-                gaps.append((start, end))
-        return tuple(gaps)
 
 
 class Unread(Struct, frozen=True, dict=True):

@@ -31,9 +31,9 @@ from alertscore.service.errors import (
     SourceError,
     UnreachableError,
 )
+from alertscore.service.formats.rules.firing_rules import FiringRule, decode_firing_rules
 from alertscore.service.formats.rules.loaded_rules import (
     LoadedGroup,
-    decode_active_times,
     decode_groups,
     decode_ruler,
     decode_rules,
@@ -210,10 +210,10 @@ class PrometheusHistory:
         """The rules that the server has loaded."""
         return decode_rules(self._body("/api/v1/rules", {}, post=False))
 
-    def rules_and_active_times(self) -> tuple[list[Rule], dict[str, Millis]]:
-        """The loaded rules, and when each of those that fire now became active."""
+    def loaded_and_firing_rules(self) -> tuple[list[Rule], list[FiringRule]]:
+        """The loaded rules, and those of them that fire now."""
         body = self._body("/api/v1/rules", {}, post=False)
-        return decode_rules(body), decode_active_times(body)
+        return decode_rules(body), decode_firing_rules(body)
 
     def rule_files(self) -> list[Path]:
         """The paths of the files that the server has loaded, on its own machine."""

@@ -82,7 +82,7 @@ def _note_deliveries(tx: Transaction, intakes: Sequence[tuple[str, Intake]], now
         if intake.sightings:
             by_program.setdefault(program_of(source), []).append(intake.sightings)
         if intake.may_be_late:
-            listening.note_late(tx, intake.sightings, now)
+            listening.note_late(tx, program_of(source), intake.sightings, now)
     for program, deliveries in by_program.items():
         listening.note_deliveries(tx, program, deliveries, now)
 

@@ -141,13 +141,16 @@ def unread_notes(scorer: Scorer, window: Window) -> list[str]:
             f"the alerts on record begin at {_to_the_second(settings.history_start)}, so no "
             "earlier incident counts as missed"
         )
-    if unwritten := [
-        r for r, own in scorer.inputs.sources.unwritten.items() if _times_in(window, own)
-    ]:
+    unsampled = {rule for rule, gap in scorer.inputs.sources.unsampled if _times_in(window, (gap,))}
+    if None in unsampled:
         notes.append(
-            f"the server listed {some(sorted(unwritten))} as firing, but had no such sample in "
-            "ALERTS; vmalert needs -remoteWrite.url to write those, and Prometheus refuses them "
-            "if a group's query_offset is over an hour"
+            "the server listed rules as firing, but had no samples in ALERTS; vmalert writes "
+            "those only with -remoteWrite.url"
+        )
+    if rules := sorted(filter(None, unsampled)):
+        notes.append(
+            f"the server listed {some(rules)} as firing, but had no such sample in ALERTS; "
+            "Prometheus refuses those of a group whose query_offset is over an hour"
         )
     losses = {program: scorer.inputs.sources.losses(program) for program in PROGRAMS}
     if scorer.unread_since is not None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+import msgspec
 from msgspec.structs import asdict
 
 from alertscore.core.firing.grid import Grid
@@ -12,15 +13,16 @@ from alertscore.core.labels import LabelKey
 from alertscore.core.record.episodes import Episode
 from alertscore.core.record.sightings import ALERTS_SERIES, Sighting
 from alertscore.core.rules.rule import Rule
-from alertscore.core.scoring.unread import LONGEST_READING_LAG
-from alertscore.core.times import DAY, HOUR, LATEST, MINUTE, WEEK, Millis
+from alertscore.core.scoring.unread import LONGEST_READING_LAG, MissingSamples
+from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
+from alertscore.service.formats.rules.firing_rules import FiringRule
 from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.record import intake
 from alertscore.service.record.intake import Intake, cuts, sighting
-from alertscore.service.sources import loaded_rules
+from alertscore.service.sources import loaded_rules, missing_samples
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database
 
@@ -32,7 +34,6 @@ _MISSED_EVALUATIONS = 3  # after so many, and a grace period, a firing is taken 
 # The samples of a group with `query_offset` carry a time that long ago, and no API tells of it.
 _LONGEST_UNKNOWN_OFFSET = HOUR
 _REMEMBERED = 2 * HOUR  # how long an episode that is over stays in the checkpoint
-_WRITTEN_WITHIN = 15 * MINUTE  # by then, an alert that has begun to fire has a sample
 _ANY_SERIES = '{__name__=~".+"}'
 _RESTART = 5 * MINUTE  # how long a server may be away and still resume the same firing
 
@@ -43,7 +44,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     Yields the number of firings after each stored chunk; stopping there loses nothing.
     """
     with PrometheusHistory(config.prometheus) as server:
-        loaded, active_times = server.rules_and_active_times()
+        loaded, firing = server.loaded_and_firing_rules()
         rules = [rule for rule in loaded if not rule.records]
         checkpoint = checkpoints.PROMETHEUS_READING + server.name
         state = checkpoints.get(db, checkpoint)
@@ -59,9 +60,7 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
             state["expired"] = [*state.get("expired", []), expired]
             state["until"] = expired[1]
         loaded_rules.save(db, loaded, now, known_since=state["from"])
-        yield from _AlertsReader(db, config, server, rules, checkpoint, state).read(
-            active_times, now
-        )
+        yield from _AlertsReader(db, config, server, rules, checkpoint, state).read(firing, now)
         if checkpoints.get(db, checkpoints.READING_HISTORY):
             _mark_reading(db, [])
 
@@ -138,7 +137,7 @@ class _AlertsReader:
         self._checkpoint = checkpoint
         self._state = state
         self._offsets: dict[str, Millis] = state.setdefault("offsets", {})
-        self._unwritten: dict[str, list[list[Millis]]] = state.setdefault("unwritten", {})
+        self._rules = rules
         self._intervals: dict[str, Millis] = {}
         self._holds: dict[str, Millis] = {}
         for rule in rules:
@@ -147,7 +146,7 @@ class _AlertsReader:
         self._trusts_markers = cache(server.writes_stale_markers)
         self._active = cache(self._active_series)
 
-    def read(self, active_times: Mapping[str, Millis], now: Millis) -> Iterator[int]:
+    def read(self, firing: Sequence[FiringRule], now: Millis) -> Iterator[int]:
         """Read and store chunk after chunk, up to now, each with the checkpoint that follows it."""
         episodes = (Episode(**fields) for fields in self._state["episodes"])
         latest = {series_key(episode.rule, episode.labels): episode for episode in episodes}
@@ -165,9 +164,9 @@ class _AlertsReader:
             latest = {
                 key: episode for key, episode in latest.items() if not episode.is_over(forgotten)
             }
-            has_changed = self._end_unwritten(new_episodes)
-            if end >= now:
-                has_changed |= self._begin_unwritten(active_times, latest, now)
+            has_changed = self._note_missing(
+                new_episodes, latest, firing if end >= now else (), now
+            )
             mishaps = [
                 cut for first, *_ in new_episodes.values() for cut in cuts(first.rule, first.labels)
             ]
@@ -182,37 +181,24 @@ class _AlertsReader:
                 return
             until = end
 
-    def _begin_unwritten(
-        self, active_times: Mapping[str, Millis], latest: Mapping[LabelKey, Episode], now: Millis
+    def _note_missing(
+        self,
+        new_episodes: Mapping[LabelKey, list[Episode]],
+        latest: Mapping[LabelKey, Episode],
+        firing: Sequence[FiringRule],
+        now: Millis,
     ) -> bool:
-        """Note each rule that has long been firing with no sample, and say if any is new.
-
-        That happens if vmalert writes no series, or if a group's `query_offset` is so long that
-        Prometheus refuses its samples.
-        """
+        """Bring the missing samples in the checkpoint up to date, and say if they changed."""
+        known = msgspec.convert(self._state.get("missing", []), list[MissingSamples])
+        first_samples: dict[str, Millis] = {}
+        for first, *_ in new_episodes.values():
+            start = first.start + self._offsets.get(first.rule, 0)
+            first_samples[first.rule] = min(start, first_samples.get(first.rule, start))
+        missing = missing_samples.with_ended(known, first_samples, self._rules, now)
         sampled = {episode.rule for episode in latest.values()}
-        rules = [
-            rule
-            for rule in active_times.keys() - sampled - self._still_unwritten()
-            # After a start, Prometheus writes no sample for two evaluations.
-            if now - active_times[rule]
-            > self._holds[rule] + 2 * self._intervals[rule] + _WRITTEN_WITHIN
-        ]
-        for rule in rules:
-            self._unwritten.setdefault(rule, []).append([now, LATEST])
-        return bool(rules)
-
-    def _end_unwritten(self, new_episodes: Mapping[LabelKey, list[Episode]]) -> bool:
-        """Note each of those rules that has samples again, and say if there is any."""
-        rules = self._still_unwritten()
-        firsts = [first for first, *_ in new_episodes.values() if first.rule in rules]
-        for first in firsts:
-            stretch = self._unwritten[first.rule][-1]
-            stretch[1] = min(stretch[1], first.start + self._offsets.get(first.rule, 0))
-        return bool(firsts)
-
-    def _still_unwritten(self) -> set[str]:
-        return {rule for rule, own in self._unwritten.items() for _, end in own if end == LATEST}
+        missing = missing_samples.with_found(missing, firing, self._rules, sampled, now)
+        self._state["missing"] = msgspec.to_builtins(missing)
+        return missing != known
 
     def _sightings(
         self,

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from alertscore.core.record.sightings import ALERTS_SERIES
 from alertscore.core.scoring.unread import (
     LONGEST_READING_LAG,
+    MissingSamples,
     StoredStretches,
     StoredTime,
     Stretches,
@@ -32,7 +33,7 @@ class ReadingProgress(msgspec.Struct, frozen=True):
     until: StoredTime
     since: StoredTime = msgspec.field(default=0, name="from")
     expired: StoredStretches = ()  # the server had deleted these times before they were read
-    unwritten: dict[str, StoredStretches] = {}  # as in `TimesRead`
+    missing: tuple[MissingSamples, ...] = ()
 
 
 def get(db: Database, name: str) -> Any:
@@ -72,7 +73,7 @@ def times_read(connection: sa.Connection) -> TimesRead:
     return TimesRead(
         _stretches_read(servers),
         _stretches_read(_progress(connection, GRAFANA_READING)),
-        {rule: own for progress in servers for rule, own in progress.unwritten.items()},
+        tuple(missing for progress in servers for missing in progress.missing),
     )
 
 

@@ -74,14 +74,17 @@ def note_listening(db: Database, now: Millis) -> None:
             _put_contact(tx, program, contact.after_listening(now))
 
 
-def note_late(tx: Transaction, sightings: Sequence[Sighting], now: Millis) -> None:
-    """Store the ends of the alerts that their sender held back while nothing was listening."""
+def note_late(
+    tx: Transaction, program: Program, sightings: Sequence[Sighting], now: Millis
+) -> None:
+    """Store the ends of the alerts that their sender held back while it could not deliver any."""
     long_ago = now - LONGEST_READING_LAG
-    ends = [s.end for s in sightings if s.end is not None and s.end < long_ago]
-    if not ends:
+    ends = ints([s.end for s in sightings if s.end is not None and s.end < long_ago])
+    if not len(ends):
         return
-    stored = _stored(tx.connection)
-    if late := ints(ends)[~Spans.between(stored.stretches).holds(ints(ends))].tolist():
+    stored, contact = _stored(tx.connection), _contact(tx.connection, program)
+    is_connected = ends >= (contact.first_delivery if contact else now)
+    if late := ends[~(is_connected & Spans.between(stored.stretches).holds(ends))].tolist():
         _add(tx, Listening(stored.until, (), tuple(late)))
 
 

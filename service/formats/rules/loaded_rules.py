@@ -1,23 +1,15 @@
 """A server's own account of its rules, and of how it runs them."""
 
-from datetime import datetime
-from typing import Annotated
-
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.labels import Labels
 from alertscore.core.rules.rule import Rule, Ruler
-from alertscore.core.times import MINUTE, SECOND, Millis, from_datetime, parse_duration
+from alertscore.core.times import MINUTE, SECOND, parse_duration
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.samples import query_reply
 from alertscore.service.formats.text import Document
-
-
-class _ApiAlert(msgspec.Struct, rename="camel", gc=False):
-    state: str = ""
-    active_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
 class _ApiRule(msgspec.Struct, rename="camel"):
@@ -29,7 +21,6 @@ class _ApiRule(msgspec.Struct, rename="camel"):
     keep_firing_for_vm: float = msgspec.field(default=0, name="keep_firing_for")
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
-    alerts: list[_ApiAlert] | None = None
 
 
 class LoadedGroup(Struct, frozen=True):
@@ -79,18 +70,6 @@ def decode_groups(body: bytes) -> list[LoadedGroup]:
         LoadedGroup(group.name, group.file, [_rule(rule, group) for rule in group.rules or []])
         for group in query_reply.decode(body, _Groups).groups or []
     ]
-
-
-def decode_active_times(body: bytes) -> dict[str, Millis]:
-    """For each rule that the same reply lists as firing, when its oldest alert became active."""
-    times: dict[str, Millis] = {}
-    for group in query_reply.decode(body, _Groups).groups or []:
-        for rule in group.rules or []:
-            for alert in rule.alerts or []:
-                if alert.state == "firing" and alert.active_at:
-                    active_at = from_datetime(alert.active_at)
-                    times[rule.name] = min(active_at, times.get(rule.name, active_at))
-    return times
 
 
 def _shared(one: Labels, other: Labels) -> Labels:

@@ -128,13 +128,60 @@ def test_a_heartbeat_may_follow_the_alert_that_ends_a_loss(app, end):
 def test_several_heartbeats_show_one_interval(new, offsets):
     for minute in range(REPEAT, LAST_BEAT + 1, REPEAT):
         for start, offset in enumerate(offsets):
-            beat(new, minute + offset, start=start, host=f"replica{start}")
+            beat(new, minute + offset, start=start + 1, host=f"replica{start}")
     beat(new, BACK)
     assert misses(new) == [600, 3100]
 
 
+def test_a_second_alertmanagers_copies_do_not_hide_the_interval(new):
+    beat(
+        new, *(minute + late for minute in range(REPEAT, LAST_BEAT + 1, REPEAT) for late in (0, 1))
+    )
+    assert misses(new) == [600]
+
+
+@pytest.mark.parametrize("others", [[], [notified("Load", 5)]], ids=["alone", "grouped"])
+def test_a_longer_interval_is_learned_from_an_older_or_grouped_heartbeat(new, others):
+    beat(new, *range(10, 60, 10), start=5)
+    for minute in range(REPEAT, 3200, REPEAT):
+        wait(new, minute)
+        deliver(new, notified("Watchdog", 0), *others)
+    assert misses(new) == [600, 2000, 3100]
+
+
+def test_the_end_of_a_loss_after_a_restart_is_unread_too(app):
+    app.post(outage(2975, 2980))
+    wait(app, 2500)
+    listen(app, 2970, 2970)
+    beat(app, BACK)
+    assert misses(app) == [600, 3100]
+
+
+@pytest.mark.parametrize(
+    ("agent", "missed"), [("Grafana", [2000, 3100]), ("curl/8.5.0", [0, 600, 2000, 3100])]
+)
+def test_only_a_script_brings_the_past_of_a_second_program(connected, agent, missed):
+    app = connected(0)
+    app.post(*(outage(start, start + 30) for start in (0, 600, 2000, 3100)))
+    wait(app, 1500)
+    old = notified("OfGrafana", 1200, 1210)
+    deliver(app, old, source="grafana", headers={"User-Agent": agent})
+    assert misses(app, "OfGrafana") == missed
+
+
+def test_a_webhook_beside_a_poll_takes_nothing_from_its_history(connected):
+    app = connected(1500)
+    send(app, "Down", 1500, 1510, "nas")
+    app.post(outage(600, 630), alert(0, 10, "Load", source="alerts-series"))
+    wait(app, 3200)
+    with app.db.write() as tx:
+        reading = {"from": T0, "until": app.now}
+        checkpoints.put_reading(tx, checkpoints.PROMETHEUS_READING + "server", reading)
+    assert misses(app) == [600]
+
+
 def test_two_losses_of_one_length_are_no_new_interval(app):
-    beat(app, 2400, 2640, 4080)
+    beat(app, 2400, 3840, 4080, 5520)
     assert misses(app) == [600]
 
 
@@ -245,3 +292,19 @@ def test_the_heartbeat_of_an_old_export_is_not_waited_for(app, make_app, cli, tm
     wait(later, 1500)
     cli("import", "old.jsonl", db=later.config.db)
     assert misses(later) == [600, 2000, 3100]
+
+
+@pytest.mark.parametrize("is_into_old", [False, True])
+def test_a_loss_that_had_not_ended_is_merged_as_far_as_it_went(
+    app, make_app, cli, tmp_path, is_into_old
+):
+    wait(app, 2500)
+    later = make_app(f"sqlite:///{tmp_path}/later.db")
+    later.now = app.now
+    send(later, "Load", 2500)
+    wait(later, 2530)
+    source, target = (later, app) if is_into_old else (app, later)
+    cli("export", "export.jsonl", db=source.config.db)
+    cli("import", "export.jsonl", db=target.config.db)
+    target.now = later.now
+    assert misses(target) == [600, 3100]

@@ -103,6 +103,17 @@ def test_posted_alerts_do_not_depend_on_the_service_running(app, cli, is_restart
     assert any(note.startswith("the alerts of Down were not read") for note in report["notes"])
 
 
+def test_a_stop_does_not_make_steady_false_alarms_look_like_bursts(connected):
+    app = connected(0)
+    for first, last in [(0, 1000), (6000, 7000)]:
+        listen(app, first, last)
+        for start in range(first + 10, last, 100):
+            send(app, "Load", start, start + 5)
+    app.post(outage(500, 505))
+    app.run("scoring")
+    assert app.service.scoreboard.refresh().rules["Load"].scores["7d"].burst_size == 1
+
+
 def test_a_running_service_has_no_unread_time_beside_posted_alerts(app):
     app.post(alert(2000, 2010))
     listen(app, 0, 3 * DAY_)
