@@ -100,10 +100,7 @@ class Contact(Struct, frozen=True):
 
     def without_heartbeat(self) -> "Contact":
         """The contact with no heartbeat to wait for, and all its losses so far."""
-        rhythm = replace(self.rhythm, start=0)
-        return replace(
-            self, last_heartbeat=0, rhythm=rhythm, waited=(), doubted=(), lost=self.losses
-        )
+        return replace(self, last_heartbeat=0, waited=(), doubted=(), lost=self.losses)
 
     def merged(self, other: "Contact") -> "Contact":
         """The later of two stores' contacts, with the past of both."""

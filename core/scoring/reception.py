@@ -93,9 +93,5 @@ class Reception(Struct, frozen=True):
         gaps = contact.losses
         if read:
             gaps = gaps_between(read + stretches_around(gaps, 0, contact.until), contact.until)
-        # After an import, another store's service may have listened for longer.
-        is_current = contact.until + LONGEST_READING_LAG >= self.listened_until
-        is_open = is_current and contact.is_lost
-        return tuple(
-            (start, OPEN if is_open and end == contact.until else end) for start, end in gaps
-        )
+        still_lost_at = contact.until if contact.is_lost else None
+        return tuple((start, OPEN if end == still_lost_at else end) for start, end in gaps)
