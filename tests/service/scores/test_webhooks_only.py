@@ -248,11 +248,13 @@ def test_a_past_alert_that_a_real_alertmanager_held_back_is_not_the_whole_story(
             "receivers": [{"name": "all", "webhook_configs": [{"url": url}]}],
         }
         with servers.alertmanager(tmp_path / "alertmanager", config=config) as alertmanager:
-            alertmanager.post("/api/v2/alerts", alerts)
+            alertmanager.post("/api/v2/alerts", alerts[:1])
+            servers.until(lambda: requests)  # a group with only resolved alerts is dropped
+            alertmanager.post("/api/v2/alerts", alerts[1:])
             servers.until(lambda: any('"resolved"' in sent["body"] for _, sent, _ in requests))
     app = make_app(scoring={"infer": infer})
     app.now = now
-    for _, sent, headers in requests:
+    for _, sent, headers in requests[1:]:  # the first was lost
         app.client.post(
             "/webhooks/alertmanager",
             content=sent["body"],
