@@ -100,7 +100,8 @@ class Counts(Struct, frozen=True, dict=True):
         events = self.events
         # Every new alert is pending. That alone must not make FP unknown for a rule with a catch.
         is_proven = events.sees_misses and events.tp > 0
-        if not events.fp and (self.unreviewed or (self.pending and not is_proven)):
+        is_unobserved = not (self.time.total or events.tp)
+        if not events.fp and (is_unobserved or self.unreviewed or (self.pending and not is_proven)):
             return UNKNOWN_FIGURE
         return Figure(events.fp, is_partial=bool(self.unreviewed or self.pending))
 

@@ -129,6 +129,11 @@ def test_refused_samples_cast_no_doubt_on_the_other_rules(poll):
     assert (misses(app, "Late"), misses(app, "Other")) == ([], list(STARTS))
 
 
+def test_a_rule_that_was_never_read_has_no_count_of_false_alarms(poll):
+    entries = poll(alerts_of("Other", 10), late(is_refused=True)).report()
+    assert entries["Late"]["unknown"]["events"] == ["fp"]
+
+
 def test_a_rule_that_is_removed_no_longer_leaves_the_coverage_in_doubt(poll):
     app = poll(alerts_of("Other", 10, 400), late(), removed_at=600)
     assert app.service.scoreboard.scorer().unread.of_any[-1][1] == T0 + 600 * MINUTE
