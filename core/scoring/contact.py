@@ -15,7 +15,7 @@ from alertscore.core.scoring.unread import (
 from alertscore.core.times import DAY, MINUTE, Millis
 
 _EQUAL_WAITS = 3  # so many in a row are the interval, and no coincidence
-_JITTER = 0.05  # the share by which equal waits may differ
+_SLIP = 6 * MINUTE  # Alertmanager may repeat an alert one `group_interval` late, by default 5m
 _SHORTEST_WAIT = 5 * MINUTE  # a heartbeat that comes sooner may be a second Alertmanager's copy
 _LONGEST_INTERVAL = DAY  # assumed until one is known
 
@@ -42,7 +42,7 @@ class Rhythm(Struct, frozen=True):
         if start != self.start or wait < 0 or not (is_alone or is_overdue):
             return replace(self, start=start, timed_at=now)
         waits = (*self.waits, wait)[-_EQUAL_WAITS:]
-        are_equal = len(waits) == _EQUAL_WAITS and min(waits) >= max(waits) * (1 - _JITTER)
+        are_equal = len(waits) == _EQUAL_WAITS and max(waits) - min(waits) <= _SLIP
         return Rhythm(start, now, waits, max(waits) if are_equal else self.interval)
 
 

@@ -1,5 +1,7 @@
 """A missing heartbeat shows that alerts may not reach the service, so that time is unread."""
 
+from itertools import accumulate
+
 import pytest
 
 from alertscore.core.times import MINUTE
@@ -131,6 +133,12 @@ def test_several_heartbeats_show_one_interval(new, offsets):
             beat(new, minute + offset, start=start + 1, host=f"replica{start}")
     beat(new, BACK)
     assert misses(new) == [600, 3100]
+
+
+@pytest.mark.parametrize("waits", [(6, 5, 5), (5, 10, 5), (60, 65, 60), (245, 240, 245)], ids=str)
+def test_a_repeat_that_slips_by_a_group_interval_still_shows_the_interval(new, waits):
+    beat(new, *accumulate(waits), BACK)
+    assert 2000 not in misses(new)
 
 
 def test_a_second_alertmanagers_copies_do_not_hide_the_interval(new):
