@@ -18,7 +18,7 @@ from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.reception import Reception
 from alertscore.core.scoring.sources import Origin, Sources
 from alertscore.core.scoring.tables import AlertTable, Record
-from alertscore.core.scoring.unread import TimesRead
+from alertscore.core.scoring.unread import LONGEST_READING_LAG, TimesRead
 from alertscore.core.times import Millis
 
 
@@ -105,13 +105,14 @@ class ScoringInputs(Struct, frozen=True, dict=True):
     def _known_since(self, rule: str) -> Millis:
         """The time from which a rule's alerts show that alerts were being recorded.
 
-        A sender begins with all that is still firing, such as a heartbeat that is weeks old.
+        A sender begins with all that is still firing, such as a heartbeat that is weeks old, and
+        with all that has just resolved.
         """
         heard = self.reception.first_heard if self.origin_of(rule).sender else 0
         if heard <= (first := int(self.alerts[rule].start[0])):
             return first
         alerts = self.reception.without_late(self.alerts[rule])
-        return int(alerts.start[alerts.end < heard].min(initial=heard))
+        return int(alerts.start[alerts.end < heard - LONGEST_READING_LAG].min(initial=heard))
 
     @cached_property
     def sources(self) -> Sources:

@@ -266,6 +266,15 @@ def test_a_past_alert_that_a_real_alertmanager_held_back_is_not_the_whole_story(
     assert sum(app.report()["Down"]["time"].values()) <= 3600
 
 
+@pytest.mark.parametrize("infer", ["auto", "on"])
+def test_a_long_alert_that_had_just_resolved_does_not_move_the_history_back(make_app, infer):
+    app = make_app(scoring={"infer": infer})
+    app.now = T0 + CONNECTED * MINUTE
+    send(app, "Disk", 1000, CONNECTED - 10)
+    app.post(outage(3000, 3060, rules=["Down"]))
+    assert app.report()["Down"]["events"]["fn"] == 0
+
+
 def test_the_first_webhook_reaches_the_findings_of_posted_rules(make_app):
     app = make_app()
     app.post(alert(0, 10), outage(600, 660), outage(900, 960))
