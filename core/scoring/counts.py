@@ -71,7 +71,6 @@ class Counts(Struct, frozen=True, dict=True):
     unreviewed: int  # alerts that need a verdict or an incident before they can be counted
     pending: int  # alerts that are too young to be called false
     unjudged_firing: Millis  # how long such alerts fired in the window, even if they began earlier
-    burst_size: float  # how many false alarms tend to come together; 1 if each comes on its own
 
     @property
     def false_pages(self) -> float:
@@ -87,14 +86,17 @@ class Counts(Struct, frozen=True, dict=True):
         events, fp, pages = self.events, self._false_alarms(), self._false_pages()
         paged_f1 = f_score(events.tp, self.false_pages, events.fn) if events.sees_misses else None
         weekly = UNKNOWN_FIGURE
-        if weeks := self.time.total / WEEK:
-            low, high = poisson(events.fp, self.burst_size)
-            weekly = resting_on(fp, events.fp * WEEK / self.time.total, (low / weeks, high / weeks))
+        if self.time.total:
+            weekly = resting_on(fp, events.fp * WEEK / self.time.total, self._weekly_interval())
         return replace(
             Figures.of(events, fp, pages),
             paged_f1=resting_on_misses(events, resting_on(pages, paged_f1)),
             false_alarms_per_week=weekly,
         )
+
+    def _weekly_interval(self) -> Interval | None:
+        """The interval of the false alarms per week. Counts alone cannot show their bursts."""
+        return None
 
     def _false_alarms(self) -> Figure:
         events = self.events
@@ -131,6 +133,12 @@ class Score(Counts, frozen=True):
     firing: Millis
     detection: Delay | None
     reset: Delay | None
+    burst_size: float  # how many false alarms tend to come together; 1 if each comes on its own
+
+    def _weekly_interval(self) -> Interval:
+        low, high = poisson(self.events.fp, self.burst_size)
+        weeks = self.time.total / WEEK
+        return low / weeks, high / weeks
 
     @property
     def alerts(self) -> int:
@@ -193,7 +201,6 @@ def count(judgement: Judgement, window: Window) -> Counts:
         unreviewed=alerts[AlertOutcome.UNREVIEWED],
         pending=alerts[AlertOutcome.PENDING],
         unjudged_firing=judgement.unjudged_spans.within(start, end),
-        burst_size=_burst_size(judgement, window) if events.fp > 1 else 1,
     )
 
 
@@ -237,7 +244,6 @@ def score(judgement: Judgement, window: Window) -> Score:
         counts.unreviewed,
         counts.pending,
         counts.unjudged_firing,
-        counts.burst_size,
         outcomes=alerts_by_outcome(judgement, window),
         confirmed_fp=int(((outcomes == AlertOutcome.FALSE) & confirmed[rows]).sum()),
         implied_tp=int(implied.sum()),
@@ -251,6 +257,7 @@ def score(judgement: Judgement, window: Window) -> Score:
         reset=_delay(
             np.maximum(judgement.last_alert_end[closed] - judgement.incident_end[closed], 0)
         ),
+        burst_size=_burst_size(judgement, window) if counts.events.fp > 1 else 1,
     )
 
 
