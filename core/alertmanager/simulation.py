@@ -263,7 +263,7 @@ class Simulation:
     def _find_muted(self, muted_in: tuple[str, ...], active_in: tuple[str, ...]) -> Edges:
         route = Route(muted_in=muted_in, active_in=active_in)
         spans = muted_spans(route, self._routing, self._since, self._until + 1)
-        return edges_of(zip(spans.start.tolist(), spans.end.tolist(), strict=True))
+        return edges_of(spans.stretches())
 
     def why_unsent(self, row: int) -> str:
         """Why no message announced this alert."""

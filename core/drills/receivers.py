@@ -55,7 +55,7 @@ def _muted_spans(paging: Paging, alerts: Sequence[AlertTable], at: Millis) -> li
     for table in alerts:
         for route in paging.routing.root.match(paging.as_sent(table.rule, table.labels(0))):
             muted = muted_spans(route, paging.routing, at, at + 2 * WEEK)
-            spans.update(zip(muted.start.tolist(), muted.end.tolist(), strict=True))
+            spans.update(muted.stretches())
     whole = [(start, end) for start, end in spans if at < start <= at + WEEK]
     return sorted(whole, key=lambda span: (span[0] - span[1], span[0]))
 

@@ -41,8 +41,7 @@ def parts_around(met: Stretches, grid: Grid, stride: int) -> list[Grid]:
     """The parts of the full grid to evaluate around the stretches `met` on the thinned one."""
     bridged = max(_BRIDGED_TICKS, _BRIDGED_POINTS // max(1, len(distinct(met.series))))
     spans = Spans.union((met.first - 1) * stride + 1, met.after * stride + bridged)
-    edges = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
-    return [grid.cut(first, after - bridged - 1) for first, after in edges]
+    return [grid.cut(first, after - bridged - 1) for first, after in spans.stretches()]
 
 
 def focused(rule: Rule, expr: str, alerts: Sequence[Labels]) -> str:

@@ -141,8 +141,7 @@ def _source(incident: Incident, run: Run) -> tuple[History, list[Window]]:
             (max(s.start - RUN_UP + RATE, s.first_sample), s.end) for s in run.snapshots.snapshots
         ]
         spans = Spans.union(*ints(covered).T)
-        pairs = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
-        return run.snapshots, [Window(start, end, True) for start, end in pairs]
+        return run.snapshots, [Window(start, end, True) for start, end in spans.stretches()]
     raise InputError(
         f"no metrics are left of {format_time(incident.start)}, on a server or in a snapshot; "
         "`alertscore serve --prometheus URL` keeps those of later incidents"

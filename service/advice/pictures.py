@@ -111,7 +111,7 @@ def picture_json(picture: Picture) -> Json:
 
     def spans(alerts: AlertTable) -> list[tuple[Millis, Millis]]:
         joined = Spans.union(alerts.start, np.minimum(alerts.end, window.end))
-        return list(zip(joined.start.tolist(), joined.end.tolist(), strict=True))
+        return list(joined.stretches())
 
     def limit(number: float | None) -> Json | None:
         if value is None or number is None:

@@ -74,8 +74,7 @@ def _value_reasons(engine: Engine, part: FiredRule, never_held: list[misses.Miss
         return ["the expression returned nothing for it"] * len(never_held)
     firsts = ints([miss.grid.first for miss in never_held])
     spans = Spans.union(firsts, ints([miss.grid.last + 1 for miss in never_held]))
-    edges = zip(spans.start.tolist(), spans.end.tolist(), strict=True)
-    grids = [part.grid.cut(first, after - 1) for first, after in edges]
+    grids = [part.grid.cut(first, after - 1) for first, after in spans.stretches()]
     try:
         for expr in exprs:
             for grid in grids if len(grids) <= _MAX_QUERIES else [part.grid]:

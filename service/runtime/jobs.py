@@ -181,7 +181,7 @@ class Jobs:
         limit = service.config.scoring.open_incident_limit
         service.exposition.update(card, candidates, service.scoreboard.notify(), limit)
         self._scored_at = time.monotonic()
-        known_until = card.inputs.sources.unread(card.at).alerts_until(card.at)
+        known_until = card.scorer(service.config, card.at).known_until
         service.health.last_scoring.set(seconds(known_until))
         service.read_error = None
 
