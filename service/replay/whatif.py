@@ -19,7 +19,8 @@ from alertscore.service.replay.result import (
     Side,
 )
 from alertscore.service.replay.rule_expectations import expectations_of
-from alertscore.service.scores.live_findings import unless_unassigned, unread_notes
+from alertscore.service.scores.live_findings import unless_unassigned
+from alertscore.service.scores.live_notes import unread_notes
 from alertscore.service.scores.report import with_hidden_misses
 from alertscore.service.scores.scorer import Scorer
 

@@ -29,7 +29,7 @@ from alertscore.service.formats.rules.rule_files import read_rule_paths
 from alertscore.service.formats.text import Json
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.runtime.recurring import DRILLS
-from alertscore.service.scores.live_findings import unread_notes
+from alertscore.service.scores.live_notes import unread_notes
 from alertscore.service.scores.rule_result import NO_COVERS, NO_RECORD, assumed_ends, circular_notes
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import grafana_annotations

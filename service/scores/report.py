@@ -20,7 +20,8 @@ from alertscore.core.scoring.matching import Judgement
 from alertscore.core.scoring.overall import Overall, accounted_for_by, matched_incidents, overall
 from alertscore.core.scoring.reasons import Listing
 from alertscore.core.times import Millis, format_time
-from alertscore.service.scores.live_findings import around_last_change, evidence_notes, live_finding
+from alertscore.service.scores.live_findings import around_last_change, live_finding
+from alertscore.service.scores.live_notes import evidence_notes
 from alertscore.service.scores.messages import ESTIMATED, notify
 from alertscore.service.scores.questions import zone_notes
 from alertscore.service.scores.rule_result import (

@@ -10,7 +10,7 @@ from alertscore.core.scoring.findings import FAULTS
 from alertscore.core.scoring.overall import FIGURES, noise_makers
 from alertscore.service.api.common import Running
 from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
-from alertscore.service.scores.live_findings import evidence_notes
+from alertscore.service.scores.live_notes import evidence_notes
 from alertscore.service.scores.questions import zone_notes
 from alertscore.service.scores.rule_result import noise_of
 from alertscore.service.sources.alerts_series import mixing_remark, servers_read

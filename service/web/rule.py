@@ -19,7 +19,7 @@ from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.formats.text import Json
 from alertscore.service.runtime.recurring import ADVICE, latest_changes, latest_drills
 from alertscore.service.runtime.rule_values import rule_values
-from alertscore.service.scores.live_findings import unread_notes
+from alertscore.service.scores.live_notes import unread_notes
 from alertscore.service.scores.report import live_result, with_hidden_misses
 from alertscore.service.scores.rule_result import NO_COVERS
 from alertscore.service.web import charts
