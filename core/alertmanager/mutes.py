@@ -98,7 +98,7 @@ def are_muted(alerts: AlertTable, paging: Paging, until: Millis) -> bool:
         return False
     for row in range(len(alerts)):
         start, end = int(alerts.start[row]), min(int(alerts.end[row]), until)
-        for route in routing.root.match(paging.as_sent(alerts.rule, alerts.labels(row))):
+        for route in paging.routes_of(alerts.rule, alerts.labels(row)):
             if muted_spans(route, routing, start, end).within(start, end) < end - start:
                 return False
     return True
@@ -130,12 +130,17 @@ class Muting:
 
     def __init__(
         self,
-        labels: Sequence[Labels],
+        sent: Sequence[Labels | None],
         firings: Sequence[tuple[int, Millis, Millis]],
         inhibitions: Sequence[Inhibition],
         silences: Iterable[Silence],
     ) -> None:
-        """Work out the causes. A firing is the number of its label set, its start and its end."""
+        """Work out the causes. A firing is the number of its label set, its start and its end.
+
+        The labels of an alert that Prometheus drops are None, and it inhibits nothing.
+        """
+        labels = [each or {} for each in sent]
+        firings = [firing for firing in firings if sent[firing[0]]] if None in sent else firings
         self.causes: dict[int, list[tuple[MutingCause, Edges]]] = {}
         index = SeriesIndex(labels)
         for inhibition in inhibitions:

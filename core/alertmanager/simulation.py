@@ -10,8 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import Edges, Muting, edges_of, muted_spans, overlaps
-from alertscore.core.labels import Labels
-from alertscore.core.rules.routing import WAITING, Paging, Route
+from alertscore.core.labels import LabelKey, Labels, label_key
+from alertscore.core.rules.routing import DROPPED, WAITING, Paging, Route
 from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.times import HOUR, SECOND, Millis, ceil_div
 
@@ -169,7 +169,8 @@ class Simulation:
             root = paging.routing.root.waiting_only_over(_VMALERT_DELAY)
             self._routing = replace(paging.routing, root=root)
         self._until = until
-        self._labels: list[Labels] = []
+        self._labels: list[Labels | None] = []  # by series; None if Prometheus drops its alerts
+        self._is_heard: list[bool] = []
         self._alerts: list[tuple[int, Millis, Millis]] = []
         for table in tables:
             used, series = np.unique(table.series, return_inverse=True)
@@ -178,6 +179,8 @@ class Simulation:
             self._alerts += zip(*columns, strict=True)
             label_sets = table.label_sets.labels
             self._labels += [paging.as_sent(table.rule, label_sets[n]) for n in used.tolist()]
+            self._is_heard += [table.rule not in unheard] * len(used)
+        self._absorbed = self._join_alike_series() if paging.relabelings else set()
         silences = paging.silences.values()
         self._muting = Muting(self._labels, self._alerts, self._routing.inhibitions, silences)
         self._since = min((start for _, start, _ in self._alerts), default=until)
@@ -188,7 +191,7 @@ class Simulation:
         self.receivers = list(self._routing.receivers)
 
         outbox = Outbox()
-        for route, groups in self._groups(unheard):
+        for route, groups in self._groups():
             dispatcher = Dispatcher(
                 route,
                 self.receivers.index(route.receiver),
@@ -208,6 +211,26 @@ class Simulation:
             np.tile([True, False], len(sizes)), np.stack((self.firing, over), 1).ravel()
         )
 
+    def _join_alike_series(self) -> set[int]:
+        """Make one series of those that are sent with the same labels, as Alertmanager does.
+
+        Returns the alerts that it never notices, since they lie within another of their series.
+        """
+        firsts: dict[LabelKey, int] = {}
+        joined = [
+            firsts.setdefault(label_key(labels), series) if labels else series
+            for series, labels in enumerate(self._labels)
+        ]
+        self._alerts = [(joined[series], start, end) for series, start, end in self._alerts]
+        absorbed = set()
+        firing_until: dict[int, Millis] = {}
+        for row, (series, _, end) in sorted(enumerate(self._alerts), key=lambda item: item[1]):
+            if end <= firing_until.get(series, 0):
+                absorbed.add(row)
+            else:
+                firing_until[series] = end
+        return absorbed
+
     def _heard_through(self, labels: Labels) -> list[Route]:
         """The routes that match these labels and whose receiver has an integration."""
         key = tuple([labels.get(name, "") for name in self._routed_by])
@@ -218,22 +241,25 @@ class Simulation:
             ]
         return self._routes[key]
 
-    def _groups(self, unheard: Collection[str]) -> list[tuple[Route, list[list[GroupChange]]]]:
+    def _groups(self) -> list[tuple[Route, list[list[GroupChange]]]]:
         """Each route that sends anything, with the changes of each of its groups."""
         routes = {id(route): route for route in self._routing.root.walk()}
         groups: dict[tuple[int, object], list[GroupChange]] = {}
         heard: set[tuple[int, object]] = set()
         groups_by_series = []
         for series, labels in enumerate(self._labels):
-            keys = [self._group_key(route, series) for route in self._heard_through(labels)]
+            taking = self._heard_through(labels) if labels else []
+            keys = [self._group_key(route, series) for route in taking]
             groups_by_series.append([groups.setdefault(key, []) for key in keys])
-            if labels["alertname"] not in unheard:
+            if self._is_heard[series]:
                 heard.update(keys)
 
         # A resolved alert stays in its group until the next flush, and may be muted until then.
         stays = max(max(route.group_wait, route.group_interval) for route in routes.values())
         muted: dict[int, list[tuple[Millis, Millis]]] = {}
         for row, (series, start, end) in enumerate(self._alerts):
+            if row in self._absorbed:
+                continue
             for changes in groups_by_series[series]:
                 changes.append((start, STARTS, series, row))
                 changes.append((end, ENDS, series, row))
@@ -257,7 +283,7 @@ class Simulation:
     def _group_key(self, route: Route, series: int) -> tuple[int, object]:
         if "..." in route.group_by:  # Alertmanager's spelling of "by every label"
             return id(route), series
-        labels = self._labels[series]
+        labels = self._labels[series] or {}
         return id(route), tuple([labels.get(name) for name in route.group_by])
 
     def _find_muted(self, muted_in: tuple[str, ...], active_in: tuple[str, ...]) -> Edges:
@@ -268,7 +294,10 @@ class Simulation:
     def why_unsent(self, row: int) -> str:
         """Why no message announced this alert."""
         series, start, end = self._alerts[row]
-        routes = self._heard_through(self._labels[series])
+        labels = self._labels[series]
+        if not labels:
+            return DROPPED
+        routes = self._heard_through(labels)
         if not routes:
             return "routed to nobody"
         lasted = min(end, self._until) - start
@@ -284,6 +313,6 @@ class Simulation:
         longest, main_cause = max(covered)
         if longest:
             return main_cause
-        if lasted > max(route.group_interval for route in routes) + wait:
+        if row in self._absorbed or lasted > max(route.group_interval for route in routes) + wait:
             return "taken for an earlier firing that had been announced"
         return WAITING if end > self._until else "over before its group's next message"

@@ -50,6 +50,7 @@ class BroadInhibition(Struct, frozen=True):
 
 AlertingFault = NoReceiver | NoHeartbeat | UnreachableRoute | UnusedReceiver | BroadInhibition
 _Certainty = Literal["no", "maybe", "yes"]
+_ANY_VALUE = "{{ any }}"  # like a label from a template, whose value is not known either
 
 
 def routing_faults(rules: Sequence[Rule], paging: Paging) -> list[AlertingFault]:
@@ -59,7 +60,7 @@ def routing_faults(rules: Sequence[Rule], paging: Paging) -> list[AlertingFault]
     routing = paging.routing
     if not (alerting and routing):
         return [NoHeartbeat()] if alerting and not heartbeats else []
-    reach = _Reach(alerting, paging.external_labels)
+    reach = _Reach(alerting, paging)
     taken = [route for rule in alerting for route in reach.routes(rule, routing.root)]
     faults: list[AlertingFault] = []
     if not any(routing.receivers[route.receiver] for route in taken):
@@ -76,15 +77,15 @@ def heartbeat_receivers(heartbeat: Rule, paging: Paging) -> list[str]:
     """The receivers that a heartbeat alert reaches, and that would notice if it stopped."""
     if paging.routing is None:
         return []
-    labels = paging.as_sent(heartbeat.name, heartbeat.labels)
-    receivers = {route.receiver for route in paging.routing.root.match(labels)}
+    receivers = {route.receiver for route in paging.routes_of(heartbeat.name, heartbeat.labels)}
     return sorted(name for name in receivers if paging.routing.receivers[name])
 
 
-def may_inhibit(rule: Rule, routing: Routing) -> bool:
+def may_inhibit(rule: Rule, paging: Paging) -> bool:
     """Whether a rule's alerts could be the source of an inhibition."""
-    reach = _Reach([rule], {})
-    return any(reach.matches(rule, inhibition.source) != "no" for inhibition in routing.inhibitions)
+    reach = _Reach([rule], paging)
+    inhibitions = paging.routing.inhibitions if paging.routing else ()
+    return any(reach.matches(rule, inhibition.source) != "no" for inhibition in inhibitions)
 
 
 def broad_inhibitions(
@@ -145,22 +146,39 @@ def _inhibited_shares(
 class _Reach:
     """Which routes a rule's alerts can take, as far as its own labels tell."""
 
-    def __init__(self, rules: Sequence[Rule], external_labels: Labels) -> None:
+    def __init__(self, rules: Sequence[Rule], paging: Paging) -> None:
         self.rules = rules
-        self._external_labels = external_labels
+        self._paging = paging
         # A series may bring any other label, but hardly one that the rules use for routing.
         self._set_by_rules = label_names(rules) - set(SUBJECT_LABELS)
+        self._sent = {id(rule): self._as_sent(rule) for rule in rules}
+
+    def _as_sent(self, rule: Rule) -> Labels | None:
+        """What is known of the labels that a rule's alerts are sent with. None if none is sent."""
+        labels: Labels = {**self._paging.external_labels, **rule.labels, "alertname": rule.name}
+        for step in self._paging.relabelings:
+            if all(self._is_known(name, labels) for name in step.read_labels):
+                after = step.applied(labels)
+                if after is None:
+                    return None
+                labels = after
+            elif not step.is_filter:
+                labels = {**labels, step.target_label: _ANY_VALUE}
+        return labels
+
+    def _is_known(self, name: str, labels: Labels) -> bool:
+        return "{{" not in labels[name] if name in labels else name in self._set_by_rules
 
     def matches(self, rule: Rule, matchers: Matchers) -> _Certainty:
         """Whether a rule's alerts pass some matchers."""
-        known = {**self._external_labels, **rule.labels, "alertname": rule.name}
+        labels = self._sent[id(rule)]
+        if labels is None:
+            return "no"
         certainty: _Certainty = "yes"
         for matcher in matchers:
-            is_known = matcher.name in known or matcher.name in self._set_by_rules
-            value = known.get(matcher.name, "")
-            if not is_known or "{{" in value:
+            if not self._is_known(matcher.name, labels):
                 certainty = "maybe"
-            elif not matcher.accepts(value):
+            elif not matcher.accepts(labels.get(matcher.name, "")):
                 return "no"
         return certainty
 
@@ -174,7 +192,7 @@ class _Reach:
             is_taken |= certainty == "yes"
             if certainty == "yes" and not child.continues:
                 break
-        if not is_taken:
+        if not is_taken and self._sent[id(rule)] is not None:
             yield route
 
 

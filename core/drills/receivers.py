@@ -10,12 +10,13 @@ from alertscore.core.alertmanager.mutes import muted_spans
 from alertscore.core.alertmanager.simulation import Simulation
 from alertscore.core.drills.heuristics import UNWATCHED
 from alertscore.core.drills.results import Cause, Hours
-from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.routing import DROPPED, Paging
 from alertscore.core.scoring.tables import OPEN, AlertTable
 from alertscore.core.times import DAY, WEEK, Millis
 
 _CAUSES: dict[str, Cause] = {
     "routed to nobody": "unrouted",
+    DROPPED: "dropped",
     "muted": "muted",
     "inhibited": "inhibited",
 }
@@ -53,7 +54,7 @@ def _muted_spans(paging: Paging, alerts: Sequence[AlertTable], at: Millis) -> li
     assert paging.routing is not None
     spans: set[tuple[int, int]] = set()
     for table in alerts:
-        for route in paging.routing.root.match(paging.as_sent(table.rule, table.labels(0))):
+        for route in paging.routes_of(table.rule, table.labels(0)):
             muted = muted_spans(route, paging.routing, at, at + 2 * WEEK)
             spans.update(muted.stretches())
     whole = [(start, end) for start, end in spans if at < start <= at + WEEK]

@@ -26,6 +26,7 @@ Cause = Literal[
     "hours",  # the rules leave out some hours
     "muted",
     "inhibited",
+    "dropped",  # by Prometheus's alert_relabel_configs
     "unrouted",
     "too_brief",  # it is over before a message goes out
     "too_late",  # it lasts, and the routes hold its message back for longer than is of use

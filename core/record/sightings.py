@@ -6,7 +6,7 @@ a function of the set of sightings, so the order of arrival does not matter, and
 can part what an earlier one seemed to join.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
 from msgspec import Struct
@@ -81,25 +81,30 @@ def combine(old: Sighting, new: Sighting) -> Sighting:
     return new
 
 
-def adopt(polled: Iterable[Sighting], pushed: Iterable[Sighting]) -> list[Sighting]:
+def adopt(
+    polled: Iterable[Sighting],
+    pushed: Iterable[Sighting],
+    label_forms: Callable[[str, Labels], list[Labels]],
+) -> list[Sighting]:
     """Move `ALERTS` sightings to the series that senders know them by, and return those moved.
 
-    A sender's labels are those of `ALERTS` plus external ones. Of its sightings that overlap, the
-    one that starts nearest wins.
+    A sender's labels are one of the `label_forms` of those in `ALERTS`, plus external ones. Of its
+    sightings that overlap, the one that starts nearest wins.
     """
-    polled = list(polled)
+    sought = [(sighting, label_forms(sighting.rule, sighting.labels)) for sighting in polled]
     senders = list(pushed)
+    shapes = {(sighting.rule, tuple(sorted(each))) for sighting, forms in sought for each in forms}
     by_labels: dict[tuple[object, ...], list[Sighting]] = {}
-    for rule, names in {(sighting.rule, tuple(sorted(sighting.labels))) for sighting in polled}:
+    for rule, names in shapes:
         for other in senders:
             if other.rule == rule:
-                by_labels.setdefault(_projected(other, names), []).append(other)
+                by_labels.setdefault(_projected(rule, other.labels, names), []).append(other)
     moved = []
-    for sighting in polled:
-        names = tuple(sorted(sighting.labels))
+    for sighting, forms in sought:
         options = [
             (abs(other.start - sighting.start), len(other.labels), other.series)
-            for other in by_labels.get(_projected(sighting, names), [])
+            for labels in forms
+            for other in by_labels.get(_projected(sighting.rule, labels, tuple(sorted(labels))), [])
             if other.start <= sighting.until and sighting.start <= other.until
         ]
         if not options:
@@ -110,9 +115,9 @@ def adopt(polled: Iterable[Sighting], pushed: Iterable[Sighting]) -> list[Sighti
     return moved
 
 
-def _projected(sighting: Sighting, names: tuple[str, ...]) -> tuple[object, ...]:
-    """A key that is equal for sightings of one rule that agree on the named labels."""
-    return (sighting.rule, names, *map(sighting.labels.get, names))
+def _projected(rule: str, labels: Labels, names: tuple[str, ...]) -> tuple[object, ...]:
+    """A key that is equal for alerts of one rule that agree on the named labels."""
+    return (rule, names, *map(labels.get, names))
 
 
 def tied_to(low: Millis, high: Millis, sightings: Iterable[Sighting]) -> list[Sighting]:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import Labels
 from alertscore.core.promql.reach import Reading, readings
+from alertscore.core.promql.relabeling import Relabeling
 from alertscore.core.record.events import Incident
 from alertscore.core.times import DAY, HOUR, MINUTE, Millis
 
@@ -53,6 +54,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     interval: Millis = MINUTE
     query_offset: Millis = 0
     external_labels: Labels = {}
+    relabelings: tuple[Relabeling, ...] = ()
     is_vmalert: bool = False
 
     def read_from(self, metric: str) -> Millis:

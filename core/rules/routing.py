@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alertscore.core.labels import Labels
+from alertscore.core.labels import LabelKey, Labels, label_key, without
+from alertscore.core.promql.relabeling import Relabeling, relabeled
 from alertscore.core.promql.selector import Matcher, satisfies
 from alertscore.core.times import HOUR, MINUTE, SECOND, Millis
 
@@ -14,6 +15,7 @@ Ranges = tuple[tuple[int, int], ...]
 
 # Why an alert has not been told yet, as opposed to the reasons why it never will be.
 WAITING = "waiting for its group's next message"
+DROPPED = "dropped by alert_relabel_configs"
 
 
 class Route(Struct, frozen=True, kw_only=True):
@@ -93,15 +95,33 @@ class Silence(Struct, frozen=True):
     matchers: Matchers
 
 
-class Paging(Struct, frozen=True, kw_only=True):
-    """All that decides who is notified of an alert: routes, silences and external labels."""
+class Paging(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """All that decides who is notified of an alert: routes, silences and how it is sent."""
 
     routing: Routing | None = None
     silences: Mapping[str, Silence] = {}  # by id
     external_labels: Labels = {}  # Prometheus adds them to every alert
+    relabelings: tuple[Relabeling, ...] = ()  # and then applies these
+    # The labels of stored alerts that a sender delivered. Those have been relabeled already.
+    delivered: frozenset[LabelKey] = frozenset()
     reported: tuple[str, ...] = ()  # the Alertmanagers that Prometheus says it sends to
     is_from_vmalert: bool = False  # vmalert dates its alerts back, which can skip `group_wait`
 
-    def as_sent(self, rule: str, labels: Labels) -> Labels:
-        """An alert's labels as Alertmanager receives them."""
-        return {**self.external_labels, **labels, "alertname": rule}
+    def as_sent(self, rule: str, labels: Labels) -> Labels | None:
+        """An alert's labels as Alertmanager receives them, or None if Prometheus drops it."""
+        named = {**labels, "alertname": rule}
+        if self.delivered and label_key(named) in self.delivered:
+            return named
+        return relabeled({**self.external_labels, **named}, self.relabelings)
+
+    def label_forms(self, rule: str, labels: Labels) -> list[Labels]:
+        """An alert's labels before and after relabeling, less those that differ by replica."""
+        sent = self.as_sent(rule, labels) if self.relabelings else None
+        if sent is None:
+            return [labels]
+        return [labels, without(sent, ["alertname", *self.external_labels.keys() - labels.keys()])]
+
+    def routes_of(self, rule: str, labels: Labels) -> list[Route]:
+        """The routes that take an alert. None do if it is dropped, or the routes are unknown."""
+        sent = self.as_sent(rule, labels)
+        return self.routing.root.match(sent) if self.routing and sent else []

@@ -9,6 +9,7 @@ from msgspec.structs import astuple, replace
 from alertscore.core.errors import InputError
 from alertscore.core.labels import Labels
 from alertscore.core.promql.metricsql import reads_whole_range
+from alertscore.core.promql.relabeling import Relabeling
 from alertscore.core.promql.selector import selector_parts
 from alertscore.core.promql.syntax import called_functions, same_expression, selectors
 from alertscore.core.rules.templates import expand, value_limits
@@ -144,12 +145,21 @@ def by_name(rules: Sequence[Rule], records: bool = False) -> dict[str, list[Rule
     return named
 
 
+class Destination(Struct, frozen=True):
+    """One entry of Prometheus's `alertmanagers`."""
+
+    targets: tuple[str, ...]  # as host:port; none if they are discovered
+    relabelings: tuple[Relabeling, ...]  # its own, which follow the global ones
+
+
 class Ruler(Struct, frozen=True, kw_only=True):
     """The global settings of the program that evaluates rules: Prometheus or vmalert."""
 
     interval: Millis = MINUTE
     query_offset: Millis = 0
     external_labels: Labels = {}
+    relabelings: tuple[Relabeling, ...] = ()
+    destinations: tuple[Destination, ...] = ()
     is_vmalert: bool = False
 
     def running(self, rule: Rule) -> Rule:

@@ -73,8 +73,9 @@ class RouteEdits(Struct, frozen=True):
         return None
 
     def _sent_labels(self, alerts: AlertTable) -> list[Labels]:
+        """The labels that each alert is sent with. One that Prometheus drops has none."""
         paging = self.baseline.run.paging
-        return [paging.as_sent(alerts.rule, alerts.labels(row)) for row in range(len(alerts))]
+        return [paging.as_sent(alerts.rule, alerts.labels(row)) or {} for row in range(len(alerts))]
 
     def _is_muted_already(self, name: str) -> bool:
         baseline = self.baseline
@@ -94,8 +95,10 @@ class RouteEdits(Struct, frozen=True):
         config = self.baseline.run.scorer.config
         ends = np.minimum(habitual.end, self.baseline.window.end)
         interval = _covering_interval(habitual.start, ends, config.zone)
-        sent = self._sent_labels(habitual)
-        if interval is None or len({tuple(map(id, routing.root.match(each))) for each in sent}) > 1:
+        sent = list(filter(None, self._sent_labels(habitual)))
+        if interval is None or {labels.get("alertname") for labels in sent} != {proposal.rule}:
+            return None
+        if len({tuple(map(id, routing.root.match(each))) for each in sent}) > 1:
             return None
         matchers = [Matcher("alertname", proposal.rule)]
         for label in (name for name in SUBJECT_LABELS if all(name in labels for labels in sent)):

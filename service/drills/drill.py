@@ -196,7 +196,7 @@ def alerting_faults(
         return faults
     recordings, sources = [rule for rule in rules if rule.records], []
     for rule in rules:
-        if not rule.records and may_inhibit(rule, routing):
+        if not rule.records and may_inhibit(rule, paging):
             with noting(lambda _: None):  # the drills name a rule that cannot be run
                 sources.append(
                     (rule, engine.fire(prepare(engine, rule, recordings), window).alerts)

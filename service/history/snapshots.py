@@ -44,6 +44,7 @@ class SnapshotHistory(LocalHistory):
             interval=last.interval,
             query_offset=last.query_offset,
             external_labels=last.external_labels,
+            relabelings=last.relabelings,
             is_vmalert=last.is_vmalert,
         )
         super().__init__(last.lookback, ruler)

@@ -73,15 +73,18 @@ class Run(Struct, frozen=True, dict=True):
 
     @property
     def paging(self) -> Paging:
-        """The run's routes and silences, with the external labels of the history's server."""
+        """The run's routes and silences, and how the history's server sends its alerts."""
         paging, source = self.scorer.inputs.paging, self.history or self.snapshots
         if not (source and paging.routing):
             return paging
+        from alertscore.service.sources.routing import relabelings_of
+
         ruler = source.ruler()
         return replace(
             paging,
             is_from_vmalert=ruler.is_vmalert or paging.is_from_vmalert,
             external_labels=ruler.external_labels or paging.external_labels,
+            relabelings=relabelings_of(ruler, self.scorer.config) or paging.relabelings,
         )
 
     def pagings(self, new_routing: Routing | None) -> tuple[Paging, Paging]:

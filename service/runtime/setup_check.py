@@ -8,7 +8,6 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from alertscore.core.drills.alerting_faults import AlertingFault, routing_faults
 from alertscore.core.drills.holes import id_of_fault
@@ -33,7 +32,7 @@ from alertscore.service.scores.live_notes import unread_notes
 from alertscore.service.scores.rule_result import NO_COVERS, NO_RECORD, assumed_ends, circular_notes
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.sources import grafana_annotations
-from alertscore.service.sources.routing import is_configured, offer, read_paging
+from alertscore.service.sources.routing import is_configured, offer, read_paging, sent_by
 from alertscore.service.store import mishaps, snapshots
 from alertscore.service.store.database import Database, exists
 
@@ -131,7 +130,7 @@ def _check_alerting(config: Config, inputs: ScoringInputs) -> Iterator[AlertingF
         if config.prometheus.url:
             with PrometheusHistory(config.prometheus) as server:
                 rules = server.rules() or rules
-                paging = replace(paging, external_labels=server.ruler().external_labels)
+                paging = sent_by(server.ruler(), paging, config)
         paging = read_paging(config, paging) if is_configured(config) else paging
     rejected = rejected_holes(inputs.answers)
     return (fault for fault in routing_faults(rules, paging) if id_of_fault(fault) not in rejected)

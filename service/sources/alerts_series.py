@@ -22,7 +22,7 @@ from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.record import intake
 from alertscore.service.record.intake import Intake, cuts, sighting
-from alertscore.service.sources import loaded_rules, missing_samples
+from alertscore.service.sources import loaded_rules, missing_samples, routing_poll
 from alertscore.service.store import checkpoints
 from alertscore.service.store.database import Database
 
@@ -60,6 +60,8 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
             state["expired"] = [*state.get("expired", []), expired]
             state["until"] = expired[1]
         loaded_rules.save(db, loaded, now, known_since=state["from"])
+        # First, since it shows which of the firings a sender has reported with other labels.
+        routing_poll.save_sending(db, config, server.ruler())
         yield from _AlertsReader(db, config, server, rules, checkpoint, state).read(firing, now)
         if checkpoints.get(db, checkpoints.READING_HISTORY):
             _mark_reading(db, [])

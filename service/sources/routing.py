@@ -4,12 +4,15 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
+from alertscore.core.promql.relabeling import Relabeling
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.rules.routing import Paging, Silence
+from alertscore.core.rules.rule import Ruler
 from alertscore.core.times import from_datetime
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
@@ -60,6 +63,45 @@ def offer(paging: Paging) -> str | None:
         "to count the messages that people really get, start the service with "
         f"`--alertmanager {paging.reported[0]}`, which is where Prometheus sends its alerts"
     )
+
+
+def is_us(address: str, config: Config) -> bool:
+    """Whether Prometheus sends to alertscore at this host:port, as it would to an Alertmanager."""
+    # A container may publish the usual port, whichever it listens on itself.
+    ports = {_port(listen) for listen in (config.listen, Config().listen)}
+    return _port(address) in ports
+
+
+def _port(address: str) -> str:
+    return address.rpartition(":")[2]
+
+
+def sent_by(ruler: Ruler, known: Paging, config: Config) -> Paging:
+    """Update `known` with how a server sends its alerts."""
+    return replace(
+        known,
+        external_labels=ruler.external_labels,
+        relabelings=relabelings_of(ruler, config),
+        is_from_vmalert=ruler.is_vmalert,
+    )
+
+
+def relabelings_of(ruler: Ruler, config: Config) -> tuple[Relabeling, ...]:
+    """The steps that an alert passes on its way to the configured Alertmanager.
+
+    If no entry of `alertmanagers` has its address or its port, the first is taken to be it.
+    """
+    address = urlsplit(config.alertmanager.url or "").netloc.rpartition("@")[2]
+    others = [
+        destination
+        for destination in ruler.destinations
+        if not (destination.targets and all(is_us(each, config) for each in destination.targets))
+    ]
+    others.sort(
+        key=lambda each: (address in each.targets, _port(address) in map(_port, each.targets)),
+        reverse=True,
+    )
+    return ruler.relabelings + (others[0].relabelings if others else ())
 
 
 def read_paging(config: Config, known: Paging) -> Paging:

@@ -8,10 +8,11 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.rule import Ruler
 from alertscore.core.times import Millis
 from alertscore.service.config import Config
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.sources.routing import offer, read_paging
+from alertscore.service.sources.routing import is_us, offer, read_paging, sent_by
 from alertscore.service.store import evidence
 from alertscore.service.store.database import Database
 
@@ -26,14 +27,10 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     new = read_paging(config, old)
     if config.prometheus.url:
         with PrometheusHistory(config.prometheus) as server:
-            ruler = server.ruler()
-            reported = tuple(url for url in server.alertmanagers() if not _is_us(url, config))
-        new = replace(
-            new,
-            external_labels=ruler.external_labels,
-            is_from_vmalert=ruler.is_vmalert,
-            reported=reported,
-        )
+            new = sent_by(server.ruler(), new, config)
+            urls = server.alertmanagers()
+        others = tuple(url for url in urls if not is_us(urlsplit(url).netloc, config))
+        new = replace(new, reported=others)
     since = config.kept_since(now)
     silences = {key: silence for key, silence in new.silences.items() if silence.end >= since}
     new = replace(new, silences=silences)
@@ -45,8 +42,10 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     yield len(new.silences.keys() - old.silences.keys())
 
 
-def _is_us(url: str, config: Config) -> bool:
-    """Whether Prometheus sends to alertscore at this address, as it would to an Alertmanager."""
-    # A container may publish the usual port, whichever it listens on itself.
-    ports = {listen.rpartition(":")[2] for listen in (config.listen, Config().listen)}
-    return str(urlsplit(url).port) in ports
+def save_sending(db: Database, config: Config, ruler: Ruler) -> None:
+    """Store how a server sends its alerts, if that has changed."""
+    with db.read() as connection:
+        old = evidence.paging(connection) or Paging()
+    if sent_by(ruler, old, config) != old:
+        with db.write() as tx:  # read again, since the routes are polled at the same time
+            evidence.save(tx, "", sent_by(ruler, evidence.paging(tx.connection) or old, config))

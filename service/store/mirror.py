@@ -9,11 +9,12 @@ import numpy as np
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from alertscore.core.labels import Labels
+from alertscore.core.labels import Labels, label_key
 from alertscore.core.promql.syntax import graphed_exprs
 from alertscore.core.record.events import Event
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
 from alertscore.core.record.sightings import ALERTS_SERIES, SENDERS
+from alertscore.core.rules.routing import Paging
 from alertscore.core.scoring.inputs import ScoringInputs, record_of
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.sources import Origin
@@ -42,6 +43,11 @@ _SERVERS = (*SENDERS, ALERTS_SERIES)
 _COUNTERS = sa.select(counters.c.revision, counters.c.generation)
 # Hides the column from the planner, which would otherwise prefer its index to the revision's.
 _TYPE = _column.type.concat("")
+_DELIVERED = (
+    sa.select(_column.rule, _column.labels)
+    .where(_column.revision > sa.bindparam("after"), _TYPE == "alert", _column.source.in_(SENDERS))
+    .distinct()
+)
 
 
 class Mirror:
@@ -102,12 +108,24 @@ class Mirror:
             old.answers | answers.changed(connection, self._revision),
             old.rule_evidence | evidence.changed(connection, RuleEvidence, self._revision),
             old.incident_evidence | evidence.changed(connection, IncidentEvidence, self._revision),
-            evidence.paging(connection, self._revision) or old.paging,
+            self._paging(connection),
             bool(checkpoints.read(connection, checkpoints.READING_HISTORY)),
             checkpoints.times_read(connection),
             old.origins | _origins(connection, tables),
             listening.reception(connection),
         )
+
+    def _paging(self, connection: sa.Connection) -> Paging:
+        """The stored paging, and the labels that it must not relabel again."""
+        old = self._inputs.paging
+        paging = evidence.paging(connection, self._revision) or old
+        if not paging.relabelings:
+            return paging
+        rows = connection.execute(_DELIVERED, {"after": self._revision if old.relabelings else -1})
+        new = {label_key({**self._parsed(labels), "alertname": rule}) for rule, labels in rows}
+        if paging is old and new <= old.delivered:
+            return old
+        return replace(paging, delivered=old.delivered | new)
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
         """The new table of each rule that has changed alert rows."""

@@ -22,8 +22,9 @@ from alertscore.core.record.sightings import (
     tied_to,
 )
 from alertscore.core.record.updates import from_source
+from alertscore.core.rules.routing import Paging
 from alertscore.core.times import DAY, Millis
-from alertscore.service.store import answers, event_rows, rules
+from alertscore.service.store import answers, event_rows, evidence, rules
 from alertscore.service.store.database import Database, Transaction, batches, is_among, to_json
 from alertscore.service.store.schema import sightings
 
@@ -270,11 +271,14 @@ class _Work:
         }
         polled = [sighting for sighting in new_sightings if sighting.source == ALERTS_SERIES]
         pushed = [sighting for sighting in new_sightings if sighting.source != ALERTS_SERIES]
-        if pushed:  # only the polled sightings that fit a new pushed one need pairing again
-            stored = self.load(_BY_SOURCE, [ALERTS_SERIES], **near)
-            polled += [self.current[_key(fitting)] for fitting in adopt(stored, pushed)]
+        stored = self.load(_BY_SOURCE, [ALERTS_SERIES], **near) if pushed else []
+        if not (polled or stored):
+            return
+        forms = (evidence.paging(self._tx.connection) or Paging()).label_forms
+        # Only the stored sightings that fit a new pushed one need pairing again.
+        polled += [self.current[_key(fitting)] for fitting in adopt(stored, pushed, forms)]
         if polled:
-            for moved in adopt(polled, [*pushed, *self.load(_BY_SOURCE, PUSHED, **near)]):
+            for moved in adopt(polled, [*pushed, *self.load(_BY_SOURCE, PUSHED, **near)], forms):
                 self.change(moved)
 
     def finish(self) -> None:

@@ -5,11 +5,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.labels import Labels
-from alertscore.core.rules.rule import Rule, Ruler
+from alertscore.core.promql.relabeling import Relabeling
+from alertscore.core.rules.rule import Destination, Rule, Ruler
 from alertscore.core.times import MINUTE, SECOND, parse_duration
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.samples import query_reply
-from alertscore.service.formats.text import Document
+from alertscore.service.formats.text import Document, Json
 
 
 class _ApiRule(msgspec.Struct, rename="camel"):
@@ -99,11 +100,29 @@ def decode_ruler(body: bytes) -> Ruler | None:
     """
     try:
         (config,) = Document("config", query_reply.decode(body)["yaml"]).yaml_values()
-        given = config["global"]
+        given, alerting = config["global"], config.get("alerting") or {}
         return Ruler(
             interval=parse_duration(given.get("evaluation_interval", "1m")) or MINUTE,
             query_offset=parse_duration(given.get("rule_query_offset", "0")),
             external_labels=dict(given.get("external_labels") or {}),
+            relabelings=_relabelings(alerting),
+            destinations=tuple(map(_destination, alerting.get("alertmanagers") or ())),
         )
     except (SourceError, ValueError, LookupError, TypeError, AttributeError):
         return None
+
+
+def _destination(entry: Json) -> Destination:
+    groups = entry.get("static_configs") or ()
+    targets = tuple(target for group in groups for target in group.get("targets") or ())
+    return Destination(targets, _relabelings(entry))
+
+
+def _relabelings(section: Json) -> tuple[Relabeling, ...]:
+    steps = []
+    for step in section.get("alert_relabel_configs") or ():
+        # The API writes these two even if they are the default. Older versions omit empty text.
+        written = {"separator": "", "replacement": "", **step}
+        fields = {name: value or "" for name, value in written.items()}
+        steps.append(msgspec.convert(fields, Relabeling, strict=False))
+    return tuple(steps)

@@ -25,6 +25,7 @@ _REASONS: dict[Cause, str] = {
     "hours": "those hours are left out by {}",
     "muted": "the route is muted for {}",
     "inhibited": "another alert inhibits {}",
+    "dropped": "Prometheus's alert_relabel_configs drop {}",
     "unrouted": "the routes lead to nobody for {}",
     "too_brief": "an alert of {} is over before a message goes out",
     "too_late": "no message about {} goes out within an hour",

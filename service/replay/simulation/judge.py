@@ -115,10 +115,9 @@ class DrillJudge(Struct, dict=True):
     @cached_property
     def _standing(self) -> list[AlertTable]:
         """The alerts that fire all through the calm stretch, and so may inhibit a drill's."""
-        routing, responder, tables = self.paging.routing, self.responder, []
-        for rule in self._readable if routing else ():
-            assert routing is not None
-            if responder.reader.inputs(rule).reads_alerts or not may_inhibit(rule, routing):
+        paging, responder, tables = self.paging, self.responder, []
+        for rule in self._readable if paging.routing else ():
+            if responder.reader.inputs(rule).reads_alerts or not may_inhibit(rule, paging):
                 continue
             with noting(lambda _: None):  # it is named if a drill needs it
                 if responder.stretch.has_result(rule.expr):

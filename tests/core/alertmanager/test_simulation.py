@@ -15,7 +15,9 @@ from hypothesis import strategies as st
 
 from alertscore.core.alertmanager.mutes import muted_spans
 from alertscore.core.alertmanager.simulation import Simulation
+from alertscore.core.drills.receivers import recipients_of
 from alertscore.core.firing.states import combine
+from alertscore.core.promql.relabeling import Relabeling
 from alertscore.core.record.events import Alert
 from alertscore.core.rules.routing import Paging
 from alertscore.core.scoring.tables import AlertTable
@@ -271,3 +273,29 @@ def test_intervals_follow_the_wall_clock_when_it_changes(minute, since):
             "03-31",
         )
         assert spans.within(at, at + 1) == (not is_active)
+
+
+def test_alerts_that_are_relabeled_alike_are_one_to_alertmanager():
+    route = {"receiver": "r", "group_by": ["..."], "group_wait": "1s", "group_interval": "2s"}
+    paging = Paging(
+        routing=routing({"route": route, "receivers": [hook("r")]}),
+        relabelings=(Relabeling(regex="pod", action="labeldrop"),),
+    )
+    firings = [("A", {"pod": "x"}, 0, 20), ("A", {"pod": "y"}, 4, 8), ("A", {"pod": "z"}, 14, 30)]
+    assert simulated(paging, firings) == [("r", 1, "A"), ("r", 31, "a")]
+
+
+def test_a_dropped_alert_is_not_sent_and_inhibits_nothing():
+    config = {
+        "route": {"receiver": "r", "group_wait": "1s", "group_interval": "2s"},
+        "receivers": [hook("r")],
+        "inhibit_rules": [
+            {"source_matchers": ["severity!=low"], "target_matchers": ["severity=low"]}
+        ],
+    }
+    dropping = Relabeling(source_labels=("alertname",), regex="B", action="drop")
+    paging = Paging(routing=routing(config), relabelings=(dropping,))
+    firings = [("A", {"severity": "low"}, 0, 10), ("B", {"severity": "high"}, 0, 20)]
+    assert simulated(paging, firings) == [("r", 1, "A"), ("r", 11, "a")]
+    dropped = AlertTable.of("B", [Alert(rule="B", labels={}, start=T0, end=T0 + HOUR)])
+    assert recipients_of(paging, [dropped], []).cause == "dropped"

@@ -10,6 +10,7 @@ from alertscore.core.drills.alerting_faults import (
     routing_faults,
 )
 from alertscore.core.drills.holes import id_of_fault
+from alertscore.core.promql.relabeling import Relabeling
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.rules.routing import Paging, Route, Routing
 from alertscore.core.rules.rule import Rule
@@ -19,9 +20,9 @@ CRITICAL = Rule(name="Down", expr="up == 0", labels={"severity": "critical"})
 RECEIVERS = {"chat": (True,), "pager": (True,), "null": ()}
 
 
-def faults(*children, rules=(BEAT, CRITICAL), top="chat"):
-    root = Route(receiver=top, routes=children)
-    return routing_faults(rules, Paging(routing=Routing(origin="", root=root, receivers=RECEIVERS)))
+def faults(*children, rules=(BEAT, CRITICAL), top="chat", steps=()):
+    routing = Routing(origin="", root=Route(receiver=top, routes=children), receivers=RECEIVERS)
+    return routing_faults(rules, Paging(routing=routing, relabelings=steps))
 
 
 def to(receiver, continues=False, **labels):
@@ -59,3 +60,21 @@ def test_no_receiver_comes_before_no_heartbeat():
 
 def test_the_id_of_a_fault_never_changes_since_answers_are_stored_under_it():
     assert id_of_fault(NoHeartbeat()) == "hole-alerting-2IODYK"
+
+
+@pytest.mark.parametrize("source", ["severity", "namespace"])
+def test_a_route_that_only_relabeled_alerts_take_is_no_fault(source):
+    step = Relabeling(source_labels=(source,), target_label="severity", replacement="page")
+    assert faults(to("pager", severity="page"), steps=(step,)) == []
+
+
+def test_a_dropped_alert_takes_no_route():
+    def dropping(label, value):
+        return (Relabeling(source_labels=(label,), regex=value, action="drop"),)
+
+    route = to("pager", severity="critical")
+    assert faults(route, steps=dropping("alertname", "Watchdog")) == [NoHeartbeat("Watchdog")]
+    assert faults(route, steps=dropping("severity", "critical")) == [
+        UnreachableRoute(route.matchers, ["pager"], False)
+    ]
+    assert faults(route, steps=dropping("namespace", "test")) == []
