@@ -177,7 +177,7 @@ def notified(
     all_told = _told(run, rules, simulated)
     return [
         NotificationReport(
-            origin=paging.routing.origin,
+            origin=paging.origin,
             overall=counted(heard, run.firing[heard] > 0, window, is_judged),
             rules={
                 rule.alerts.rule: counted(messages, firing, window, rule.is_judged)

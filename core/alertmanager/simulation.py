@@ -164,10 +164,12 @@ class Simulation:
         Groups that hold only alerts of `unheard` rules, such as a heartbeat, are skipped.
         """
         assert paging.routing is not None
-        self._routing = paging.routing
+        root = paging.routing.root
         if paging.is_from_vmalert:
-            root = paging.routing.root.waiting_only_over(_VMALERT_DELAY)
-            self._routing = replace(paging.routing, root=root)
+            root = root.waiting_only_over(_VMALERT_DELAY)
+        if paging.ignores_empty_group_by:
+            root = root.inheriting_empty_group_by()
+        self._routing = replace(paging.routing, root=root)
         self._until = until
         self._labels: list[Labels | None] = []  # by series; None if Prometheus drops its alerts
         self._is_heard: list[bool] = []

@@ -42,6 +42,12 @@ class Route(Struct, frozen=True, kw_only=True):
             self, group_wait=self.group_wait if self.group_wait > age else 0, routes=children
         )
 
+    def inheriting_empty_group_by(self, parents: tuple[str, ...] = ()) -> "Route":
+        """A copy of the tree in which `group_by: []` stands for the parent's labels."""
+        group_by = self.group_by or parents
+        children = tuple(child.inheriting_empty_group_by(group_by) for child in self.routes)
+        return replace(self, group_by=group_by, routes=children)
+
     def match(self, labels: Labels) -> list["Route"]:
         """The deepest routes, at or under this one, that take an alert with these labels."""
         if not satisfies(labels, self.matchers):
@@ -106,6 +112,17 @@ class Paging(Struct, frozen=True, kw_only=True, omit_defaults=True):
     delivered: frozenset[LabelKey] = frozenset()
     reported: tuple[str, ...] = ()  # the Alertmanagers that Prometheus says it sends to
     is_from_vmalert: bool = False  # vmalert dates its alerts back, which can skip `group_wait`
+    # Whether Alertmanager is older than 0.31, and so ignores `group_by: []`. None if unknown.
+    ignores_empty_group_by: bool | None = None
+
+    @property
+    def origin(self) -> str:
+        """Where the routes are from, and the version that is assumed if that matters."""
+        assert self.routing is not None
+        root = self.routing.root
+        if self.ignores_empty_group_by is None and root != root.inheriting_empty_group_by():
+            return f"{self.routing.origin.rstrip(',')}, in Alertmanager 0.31 or later,"
+        return self.routing.origin
 
     def as_sent(self, rule: str, labels: Labels) -> Labels | None:
         """An alert's labels as Alertmanager receives them, or None if Prometheus drops it."""

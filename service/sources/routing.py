@@ -1,5 +1,6 @@
 """Reading Alertmanager's routes and silences, from its file or its API."""
 
+import re
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -21,6 +22,7 @@ from alertscore.service.formats.text import Document
 from alertscore.service.history.remote import Remote
 
 _FORGET = Path("none")  # `--alertmanager none` drops the stored routes
+_HONOURS_EMPTY_GROUP_BY = (0, 31)
 
 
 class _ApiMatcher(msgspec.Struct, rename="camel"):
@@ -41,8 +43,14 @@ class _ApiConfig(msgspec.Struct):
     original: str
 
 
-class _Status(msgspec.Struct):
+class _Status(msgspec.Struct, rename="camel"):
     config: _ApiConfig
+    version_info: dict[str, str] = {}
+
+    @property
+    def ignores_empty_group_by(self) -> bool | None:
+        version = re.match(r"v?(\d{1,9})\.(\d{1,9})", self.version_info.get("version", ""))
+        return (int(version[1]), int(version[2])) < _HONOURS_EMPTY_GROUP_BY if version else None
 
 
 def routes_file(config: Config) -> Path | None:
@@ -110,15 +118,17 @@ def read_paging(config: Config, known: Paging) -> Paging:
     routing = None
     silences = {}
     if given.file == _FORGET:
-        return replace(known, routing=None)
+        return replace(known, routing=None, ignores_empty_group_by=None)
     if given.file:
         routing = read_routing(Document.read(given.file), config.local_timezone)
     if given.url:
         with closing(Remote(given)) as remote:
-            if routing is None:
-                text = _ask(remote, "/api/v2/status", _Status).config.original
-                routing = read_routing(Document(remote.name, text), config.local_timezone)
+            status = _ask(remote, "/api/v2/status", _Status)
             listed = _ask(remote, "/api/v2/silences", list[_ApiSilence])
+        if routing is None:
+            document = Document(remote.name, status.config.original)
+            routing = read_routing(document, config.local_timezone)
+        known = replace(known, ignores_empty_group_by=status.ignores_empty_group_by)
         silences = {silence.id: _silence(silence) for silence in listed}
     return replace(known, routing=routing or known.routing, silences={**known.silences, **silences})
 

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import muted_spans
 from alertscore.core.alertmanager.simulation import Simulation
@@ -92,6 +93,11 @@ STORIES = {
         [("A", {"severity": "low"}, 0, 10), ("B", {"severity": "high"}, 0.3, 4.1)],
     ),
     "silenced": ({"group_by": ["alertname"]}, [("A", {}, 0, 8), ("B", {"hushed": "yes"}, 0, 8)]),
+    # The version decides whether these are one group or two.
+    "ungrouped": (
+        {"group_by": ["alertname"], "routes": [{"group_by": []}]},
+        [("A", {}, 0, 4), ("B", {}, 0.3, 4)],
+    ),
     "muted": ({"mute_time_intervals": ["always"]}, [("A", {}, 0, 4)]),
     "flapping": ({}, [("A", {}, 0, 1.6), ("A", {}, 2.4, 4), ("A", {}, 6, 8)]),
 }
@@ -164,8 +170,13 @@ def played(folder):
                 }
                 assert server.post("/api/v2/alerts", [alert]).is_success
                 lateness = max(lateness, (time.time() - zero / 1000) / unit - when)
-            paging = read_paging(parse_config({"alertmanager": server.url}), Paging())
+            both = {"url": server.url, "file": str(folder / "alertmanager.yml")}
+            paging = read_paging(parse_config({"alertmanager": both}), Paging())
             expected = simulated(paging, firings, zero, round(unit * 1000))
+            # Without the file, only `group_by: []` is lost.
+            from_api = read_paging(parse_config({"alertmanager": server.url}), Paging())
+            inheriting = replace(paging, ignores_empty_group_by=True)
+            assert simulated(from_api, firings, zero) == simulated(inheriting, firings, zero)
             time.sleep(max(0, zero / 1000 + (max(m[1] for m in expected) + 1) * unit - time.time()))
     got = sorted((name, (at - zero / 1000) / unit, alerts) for name, at, alerts in received)
     return (got, expected) if lateness < 0.3 else None
@@ -299,3 +310,17 @@ def test_a_dropped_alert_is_not_sent_and_inhibits_nothing():
     assert simulated(paging, firings) == [("r", 1, "A"), ("r", 11, "a")]
     dropped = AlertTable.of("B", [Alert(rule="B", labels={}, start=T0, end=T0 + HOUR)])
     assert recipients_of(paging, [dropped], []).cause == "dropped"
+
+
+@pytest.mark.parametrize(
+    ("group_by", "is_old", "origin"),
+    [
+        ([], None, "am.yml, in Alertmanager 0.31 or later,"),
+        ([], False, "am.yml"),
+        (["job"], None, "am.yml"),
+    ],
+)
+def test_a_version_that_is_assumed_is_named_where_it_matters(group_by, is_old, origin):
+    route = {"receiver": "r", "group_by": ["alertname"], "routes": [{"group_by": group_by}]}
+    routes = routing({"route": route, "receivers": [hook("r")]})
+    assert Paging(routing=routes, ignores_empty_group_by=is_old).origin == origin
