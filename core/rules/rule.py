@@ -136,6 +136,14 @@ class Rule(Struct, frozen=True, kw_only=True):
                 raise InputError(f"label {name}: {error}") from None
 
 
+def offset_of_delay(eval_delay: Millis, interval: Millis) -> Millis:
+    """The query offset that makes alerts as late as vmalert's `eval_delay` does.
+
+    It is in whole intervals, since vmalert rounds the time that it queries to the interval.
+    """
+    return eval_delay // interval * interval
+
+
 def by_name(rules: Sequence[Rule], records: bool = False) -> dict[str, list[Rule]]:
     """Group the alerting rules, or else the recording ones, by name."""
     named: dict[str, list[Rule]] = {}

@@ -86,9 +86,15 @@ def in_place_of(live: KnownRule, rules: Sequence[Rule]) -> list[Rule]:
     return placed + recording.read_by(placed, live_only)
 
 
-def without_annotations(version: Version) -> list[Rule]:
-    """A version's rules and recordings as compared, so that editing an annotation is no change."""
-    return [replace(rule, annotations={}) for rule in (*version.rules, *(version.recordings or ()))]
+def as_compared(version: Version) -> list[Rule]:
+    """A version's rules and recordings as they are compared.
+
+    Editing an annotation is no change. Nor is a query offset, which shows only once an alert fires.
+    """
+    return [
+        replace(rule, annotations={}, query_offset=rule.query_offset if rule.grafana else 0)
+        for rule in (*version.rules, *(version.recordings or ()))
+    ]
 
 
 def combined(stored: KnownRule, imported: KnownRule) -> KnownRule:
@@ -97,7 +103,7 @@ def combined(stored: KnownRule, imported: KnownRule) -> KnownRule:
     by_time = {version.at: version for version in (*earlier.versions, *later.versions)}
     versions: list[Version] = []
     for _, version in sorted(by_time.items()):
-        if versions and without_annotations(versions[-1]) == without_annotations(version):
+        if versions and as_compared(versions[-1]) == as_compared(version):
             version = replace(version, at=versions.pop().at)
         versions.append(version)
     absences = dict(later.absences)

@@ -9,14 +9,17 @@ from msgspec import Struct
 
 from alertscore.core.arrays import Floats, Ints
 from alertscore.core.labels import LabelKey, Labels, label_key, without
+from alertscore.core.promql.selector import Matcher, format_selector
 from alertscore.core.record.episodes import Episode, evaluation_interval, extend, query_offset
 from alertscore.core.record.snapshots import Samples
-from alertscore.core.times import DAY, MINUTE, Millis
+from alertscore.core.times import DAY, HOUR, MINUTE, SECOND, Millis
 from alertscore.service.history.prometheus import PrometheusHistory, Raw
 from alertscore.service.history.raw import whole_series
 from alertscore.service.history.remote import TooLargeError
 
 CHUNK = DAY // 4
+# The samples of a group with `query_offset` carry a time that long ago, and no API tells of it.
+LONGEST_UNKNOWN_OFFSET = HOUR
 _TEMPLATE = re.compile(r"\$labels|\$value|\$external|\.Labels|\.Value|\.External")
 
 
@@ -48,10 +51,6 @@ def read_episodes(
     named = f"alertname={json.dumps(rule, ensure_ascii=False)}" if rule else 'alertname!=""'
     firing = _raw(server, f'ALERTS{{{named}, alertstate="firing"}}', start, end)
     states = _raw(server, f"ALERTS_FOR_STATE{{{named}}}", start, end)
-    offsets: dict[str, Millis] = {}
-    for labels, stamps, activations in states:
-        if (offset := query_offset(stamps, activations, start)) is not None:
-            offsets[labels["alertname"]] = max(offset, offsets.get(labels["alertname"], 0))
     state_of = {series_key(labels["alertname"], labels): rest for labels, *rest in states}
     by_rule: dict[str, list[tuple[LabelKey, Ints, Floats]]] = {}
     for labels, times, _ in firing:
@@ -72,7 +71,34 @@ def read_episodes(
             alert_labels = without(dict(key), ["alertname"])
             if episodes := extend(latest.get(key), name, alert_labels, times, active_at, interval):
                 by_series[key] = episodes
-    return AlertsRead(by_series, offsets)
+    return AlertsRead(by_series, _offsets_in(states, start))
+
+
+def latest_offsets(server: PrometheusHistory, start: Millis, end: Millis) -> dict[str, Millis]:
+    """The query offset of each rule that became active between two times, as it last did."""
+
+    def read(activation: tuple[str, Millis]) -> dict[str, Millis]:
+        rule, at = activation
+        since = at - 2 * LONGEST_UNKNOWN_OFFSET
+        selector = format_selector([Matcher("alertname", rule)], "ALERTS_FOR_STATE")
+        return _offsets_in(_raw(server, selector, since, at + SECOND), since)
+
+    query = f"max by (alertname) (last_over_time(ALERTS_FOR_STATE[{end - start}ms]))"
+    activations = [
+        (labels["alertname"], round(values[0] * SECOND))
+        for labels, _, values in server.instant(query, end)
+        if "alertname" in labels and start <= values[0] * SECOND <= end
+    ]
+    return {rule: n for found in server.map(read, activations) for rule, n in found.items()}
+
+
+def _offsets_in(states: Raw, start: Millis) -> dict[str, Millis]:
+    """The query offsets that samples of `ALERTS_FOR_STATE` since `start` show, by rule."""
+    offsets: dict[str, Millis] = {}
+    for labels, stamps, activations in states:
+        if (offset := query_offset(stamps, activations, start)) is not None:
+            offsets[labels["alertname"]] = max(offset, offsets.get(labels["alertname"], 0))
+    return offsets
 
 
 def read_range(

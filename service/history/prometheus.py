@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property, partial
@@ -206,14 +206,16 @@ class PrometheusHistory:
 
         return RawReader(self)
 
-    def rules(self) -> list[Rule]:
-        """The rules that the server has loaded."""
-        return decode_rules(self._body("/api/v1/rules", {}, post=False))
+    def rules(self, offsets: Mapping[str, Millis] = {}) -> list[Rule]:
+        """The rules that the server has loaded. `offsets` are the known query offsets, by rule."""
+        return decode_rules(self._body("/api/v1/rules", {}, post=False), offsets)
 
-    def loaded_and_firing_rules(self) -> tuple[list[Rule], list[FiringRule]]:
+    def loaded_and_firing_rules(
+        self, offsets: Mapping[str, Millis]
+    ) -> tuple[list[Rule], list[FiringRule]]:
         """The loaded rules, and those of them that fire now."""
         body = self._body("/api/v1/rules", {}, post=False)
-        return decode_rules(body), decode_firing_rules(body)
+        return decode_rules(body, offsets), decode_firing_rules(body)
 
     def rule_files(self) -> list[Path]:
         """The paths of the files that the server has loaded, on its own machine."""

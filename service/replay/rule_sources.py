@@ -4,15 +4,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import label_key
 from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import last_loaded
 from alertscore.core.scoring.unjudged import Unjudged
+from alertscore.core.times import DAY
 from alertscore.service.config import Config
-from alertscore.service.errors import SourceError
+from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats.rules.rule_files import RuleEntry, read_rule_paths
+from alertscore.service.history import History
+from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.run import Run
 
 
@@ -61,10 +65,29 @@ def _loaded_rules(run: Run, leave_out: Callable[[str, str], None]) -> list[Rule]
     `leave_out` is told the name of a source that could not be read, and why.
     """
     if run.history:
-        return [*run.history.rules(), *_grafana_rules(run.scorer.config, leave_out)]
+        return [*_servers_rules(run.history, run), *_grafana_rules(run.scorer.config, leave_out)]
     if rules := list(run.exported_rules) or last_loaded(run.scorer.inputs):
-        return rules
+        # A stored rule without a query offset may just never have shown it.
+        unknown = frozenset({"query_offset"})
+        return [r if r.query_offset or r.grafana else replace(r, inherits=unknown) for r in rules]
     raise InputError("the loaded rules are not known; pass --prometheus URL, or name rule files")
+
+
+def _servers_rules(history: History, run: Run) -> list[Rule]:
+    """The rules that a server has loaded, with the query offsets that their alerts show."""
+    if not (isinstance(history, PrometheusHistory) and run.engine):
+        return history.rules()
+    from alertscore.service.history.alerts import latest_offsets
+
+    since = min(run.engine.window.start, run.scorer.at - DAY)
+    try:
+        offsets = latest_offsets(history, since, run.scorer.at)
+    except UnreachableError:
+        raise
+    except SourceError as error:
+        run.scorer.warn(f"the groups' query offsets are not known, since {error}")
+        offsets = {}
+    return history.rules(offsets)
 
 
 def _grafana_rules(config: Config, leave_out: Callable[[str, str], None]) -> list[Rule]:

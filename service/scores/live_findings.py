@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from alertscore.core.alertmanager.mutes import are_muted
 from alertscore.core.inference.diagnosis import diagnose, is_blind
-from alertscore.core.rules.versions import KnownRule, Version, without_annotations
+from alertscore.core.rules.versions import KnownRule, Version, as_compared
 from alertscore.core.scoring.counts import Score, Window, score
 from alertscore.core.scoring.findings import Finding, before_and_since
 from alertscore.core.scoring.matching import Judgement, Role
@@ -90,7 +90,7 @@ def _lasting_changes(rule: KnownRule, alerts: AlertTable) -> list[Millis]:
     """When a rule was changed, leaving out what was undone within a day and raised no alert."""
     kept: list[Version] = []
     for version in rule.versions:
-        if len(kept) > 1 and without_annotations(kept[-2]) == without_annotations(version):
+        if len(kept) > 1 and as_compared(kept[-2]) == as_compared(version):
             trial = Window(kept[-1].at, version.at)
             if trial.end - trial.start < DAY and not trial.holds(alerts.start).any():
                 kept.pop()

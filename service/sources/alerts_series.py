@@ -18,7 +18,12 @@ from alertscore.core.times import DAY, HOUR, MINUTE, WEEK, Millis
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.rules.firing_rules import FiringRule
-from alertscore.service.history.alerts import CHUNK, read_episodes, series_key
+from alertscore.service.history.alerts import (
+    CHUNK,
+    LONGEST_UNKNOWN_OFFSET,
+    read_episodes,
+    series_key,
+)
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.record import intake
 from alertscore.service.record.intake import Intake, cuts, sighting
@@ -31,8 +36,6 @@ log = logging.getLogger(__name__)
 # A sample is written a while after the time it carries, so the newest are read twice.
 _OVERLAP = 10 * MINUTE
 _MISSED_EVALUATIONS = 3  # after so many, and a grace period, a firing is taken to be over
-# The samples of a group with `query_offset` carry a time that long ago, and no API tells of it.
-_LONGEST_UNKNOWN_OFFSET = HOUR
 _REMEMBERED = 2 * HOUR  # how long an episode that is over stays in the checkpoint
 _ANY_SERIES = '{__name__=~".+"}'
 _RESTART = 5 * MINUTE  # how long a server may be away and still resume the same firing
@@ -44,10 +47,11 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
     Yields the number of firings after each stored chunk; stopping there loses nothing.
     """
     with PrometheusHistory(config.prometheus) as server:
-        loaded, firing = server.loaded_and_firing_rules()
-        rules = [rule for rule in loaded if not rule.records]
         checkpoint = checkpoints.PROMETHEUS_READING + server.name
         state = checkpoints.get(db, checkpoint)
+        offsets = dict((state or {}).get("offsets", {}))
+        loaded, firing = server.loaded_and_firing_rules(offsets)
+        rules = [rule for rule in loaded if not rule.records]
         if state is None:
             if others := servers_read(db, now):
                 log.warning(mixing_remark([*others, server.name]))
@@ -63,6 +67,8 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
         # First, since it shows which of the firings a sender has reported with other labels.
         routing_poll.save_sending(db, config, server.ruler())
         yield from _AlertsReader(db, config, server, rules, checkpoint, state).read(firing, now)
+        if state["offsets"] != offsets and any((*offsets.values(), *state["offsets"].values())):
+            loaded_rules.save(db, server.rules(state["offsets"]), now, known_since=state["from"])
         if checkpoints.get(db, checkpoints.READING_HISTORY):
             _mark_reading(db, [])
 
@@ -155,7 +161,7 @@ class _AlertsReader:
         until = min(self._state["until"], now)  # the clock may have been set back
         while True:
             lag = max([self._server.ruler().query_offset, *self._offsets.values()])
-            start = until - _OVERLAP - max(lag, _LONGEST_UNKNOWN_OFFSET)
+            start = until - _OVERLAP - max(lag, LONGEST_UNKNOWN_OFFSET)
             end = min(until + CHUNK, now)
             reading = read_episodes(self._server, start, end, self._intervals, latest)
             new_episodes = reading.episodes

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from alertscore.core.labels import label_key
 from alertscore.core.rules import recording
 from alertscore.core.rules.rule import Rule, by_name
-from alertscore.core.rules.versions import KnownRule, Version, annotated, without_annotations
+from alertscore.core.rules.versions import KnownRule, Version, annotated, as_compared
 from alertscore.core.times import Millis
 from alertscore.service.formats.rules.rule_text import definition
 from alertscore.service.store import rules as stored
@@ -78,5 +78,5 @@ def _with_version(versions: tuple[Version, ...], new: Version) -> tuple[Version,
     if last.recordings is None:  # stored without recordings; learning them is no change
         same = definition(last.rules) == definition(new.rules)
     else:
-        same = without_annotations(last) == without_annotations(new)
+        same = as_compared(last) == as_compared(new)
     return (*versions[:-1], replace(new, at=last.at)) if same else (*versions, new)

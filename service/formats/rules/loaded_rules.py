@@ -1,13 +1,16 @@
 """A server's own account of its rules, and of how it runs them."""
 
+from collections import Counter
+from collections.abc import Mapping
+
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from alertscore.core.labels import Labels
 from alertscore.core.promql.relabeling import Relabeling
-from alertscore.core.rules.rule import Destination, Rule, Ruler
-from alertscore.core.times import MINUTE, SECOND, parse_duration
+from alertscore.core.rules.rule import Destination, Rule, Ruler, offset_of_delay
+from alertscore.core.times import MINUTE, SECOND, Millis, parse_duration
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.samples import query_reply
 from alertscore.service.formats.text import Document, Json
@@ -37,20 +40,34 @@ class _ApiGroup(msgspec.Struct):
     interval: float = 0
     limit: int = 0
     eval_offset: float = 0
+    eval_delay: float = 0
     thanos_strategy: object = msgspec.field(default=None, name="partialResponseStrategy")
+
+    @property
+    def names(self) -> set[str]:
+        return {rule.name for rule in self.rules or []}
 
 
 class _Groups(msgspec.Struct):
     groups: list[_ApiGroup] | None = None
 
 
-def decode_rules(body: bytes) -> list[Rule]:
-    """Read the reply of `/api/v1/rules`."""
+def decode_rules(body: bytes, offsets: Mapping[str, Millis] = {}) -> list[Rule]:
+    """Read the reply of `/api/v1/rules`.
+
+    It lacks a group's `query_offset`, so `offsets` gives those that alerts have shown, by rule.
+    """
     rules: list[Rule] = []
     positions: dict[object, int] = {}  # of Thanos's rules, by what makes two the same
-    for group in query_reply.decode(body, _Groups).groups or []:
+    groups = query_reply.decode(body, _Groups).groups or []
+    # The alerts of a name that several groups have do not show which group they are from.
+    group_counts = Counter(name for group in groups for name in group.names)
+    for group in groups:
+        shown = {offsets[name] for name in group.names & offsets.keys() if group_counts[name] == 1}
         for listed in group.rules or []:
             rule = _rule(listed, group)
+            if len(shown) == 1 and not group.eval_delay:
+                rule = replace(rule, query_offset=min(shown), inherits=frozenset())
             if group.thanos_strategy is None:
                 rules.append(rule)
                 continue
@@ -78,6 +95,7 @@ def _shared(one: Labels, other: Labels) -> Labels:
 
 
 def _rule(rule: _ApiRule, group: _ApiGroup) -> Rule:
+    interval = round(group.interval * SECOND) or MINUTE
     return Rule(
         name=rule.name,
         expr=rule.query,
@@ -85,11 +103,12 @@ def _rule(rule: _ApiRule, group: _ApiGroup) -> Rule:
         keep_firing_for=round((rule.keep_firing_for or rule.keep_firing_for_vm) * SECOND),
         labels=rule.labels or {},
         annotations=rule.annotations or {},
-        interval=round(group.interval * SECOND) or MINUTE,
+        interval=interval,
         limit=group.limit,
+        query_offset=offset_of_delay(round(group.eval_delay * SECOND), interval),
         eval_offset=round(group.eval_offset * SECOND),
         records=rule.type == "recording",
-        inherits=frozenset({"query_offset"}),  # the API does not tell a group's own
+        inherits=frozenset() if group.eval_delay else frozenset({"query_offset"}),
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, PlainValidator, create_model
 
 from alertscore.core.errors import InputError
 from alertscore.core.promql.syntax import is_logql, try_parse
-from alertscore.core.rules.rule import GrafanaState, Rule
+from alertscore.core.rules.rule import GrafanaState, Rule, offset_of_delay
 from alertscore.core.rules.template_syntax import template_mistake
 from alertscore.core.times import MAX_DURATION, MINUTE, Millis, parse_duration
 from alertscore.service.formats.fields import LabelName, Name, Strict, checked
@@ -82,7 +82,6 @@ class _FileGroup(
         "concurrency",
         "debug",
         "eval_alignment",
-        "eval_delay",
         "notifier_headers",
         "partial_response_strategy",
         "align_evaluation_time_on_interval",
@@ -92,6 +91,7 @@ class _FileGroup(
     interval: GroupDuration | None = None
     query_offset: GroupDuration | None = None
     evaluation_delay: GroupDuration | None = None  # Mimir's older name for it
+    eval_delay: GroupDuration | None = None  # vmalert's
     eval_offset: SignedDuration | None = None
     limit: int | None = Field(None, ge=0)
     labels: _Texts = None
@@ -101,6 +101,13 @@ class _FileGroup(
     headers: Any = None
     tenant: Any = None
     source_tenants: Any = None
+
+    @property
+    def offset(self) -> Millis | None:
+        """How long before an evaluation its queries look, in any ruler's spelling."""
+        if self.eval_delay is not None:
+            return offset_of_delay(self.eval_delay, self.interval or MINUTE)
+        return self.evaluation_delay if self.query_offset is None else self.query_offset
 
     @property
     def is_for_vmalert(self) -> bool:
@@ -141,7 +148,6 @@ def _read_rule(where: str, mapping: YamlMap, group: _FileGroup) -> Rule:
     if bool(rule.alert) == bool(rule.record):
         raise InputError(f"{where}: a rule needs either `alert` or `record`")
     labels = (group.labels or {}) | (rule.labels or {})
-    offset = group.evaluation_delay if group.query_offset is None else group.query_offset
     annotations = {name: value for name, value in (rule.annotations or {}).items() if value}
     try:
         state = msgspec.json.decode(
@@ -149,7 +155,7 @@ def _read_rule(where: str, mapping: YamlMap, group: _FileGroup) -> Rule:
         )
     except ValueError:
         raise InputError(f"{where}: the annotation {GRAFANA_STATE} is damaged; remove it") from None
-    settings = {"interval": group.interval or None, "query_offset": offset}
+    settings = {"interval": group.interval or None, "query_offset": group.offset}
     return Rule(
         name=rule.alert or str(rule.record),
         expr=rule.expr,
@@ -160,7 +166,7 @@ def _read_rule(where: str, mapping: YamlMap, group: _FileGroup) -> Rule:
         grafana=state,
         interval=group.interval or MINUTE,
         limit=group.limit or 0,
-        query_offset=offset or 0,
+        query_offset=group.offset or 0,
         eval_offset=group.eval_offset or 0,
         exports_labels=group.is_for_vmalert,
         records=rule.alert is None,

@@ -92,7 +92,7 @@ def poll(tmp_path, make_app, monkeypatch):
                 names = ["Other", "Late"] if minute < removed_at else ["Other"]
                 reply = [Rule(name=name, expr="x") for name in names], [listed] * (minute == 450)
                 monkeypatch.setattr(
-                    PrometheusHistory, "loaded_and_firing_rules", lambda _, reply=reply: reply
+                    PrometheusHistory, "loaded_and_firing_rules", lambda *_, reply=reply: reply
                 )
                 app.now = T0 + minute * MINUTE
                 app.run("alerts-series", "upkeep")
