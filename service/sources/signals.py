@@ -1,7 +1,10 @@
 """Incidents from PromQL conditions, such as a failing probe."""
 
 from collections.abc import Iterator
-from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
@@ -17,11 +20,21 @@ from alertscore.service.formats.events.reports import IncidentReport
 from alertscore.service.history.prometheus import MAX_CHUNK, PrometheusHistory
 from alertscore.service.record import intake
 from alertscore.service.sources.delivery import incident
-from alertscore.service.store import checkpoints
-from alertscore.service.store.database import Database
+from alertscore.service.sources.signal_edits import Rereading
+from alertscore.service.store import checkpoints, event_rows
+from alertscore.service.store.database import Database, Transaction, to_json
 
 SOURCE = "signal"
 _LAG = 30 * SECOND  # lets a slow scrape land before its time is read
+
+
+class _Progress(Struct):
+    """A signal's checkpoint."""
+
+    next: Millis  # the first time that has not been read
+    holding: list[tuple[Labels, Millis]] = []  # the series that still breach, and since when
+    definition: str = ""  # that it was read with
+    rereading: Rereading = field(default_factory=Rereading)
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
@@ -42,22 +55,27 @@ def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:
 def _follow(
     db: Database, server: PrometheusHistory, signal: SignalSettings, since: Millis, now: Millis
 ) -> Iterator[int]:
-    """Evaluate one signal from its checkpoint on.
-
-    The checkpoint holds the series that still breach.
-    """
+    """Evaluate one signal from its checkpoint on, or from the start if it has been edited."""
     rule = Rule(name=signal.name, expr=signal.expr)
     step = signal.interval
     rule.check()
     grid = Grid.within(since, now - min(step, _LAG), step)
     checkpoint = f"signal {signal.name}"
-    state: dict[str, Any] | None = checkpoints.get(db, checkpoint)
+    definition = to_json(signal.model_dump(mode="json"))
+    state = msgspec.convert(checkpoints.get(db, checkpoint), _Progress | None)
     if state is None:
         # `absent()` holds wherever there is no history, which is no outage.
         extent = server.extent(selectors(signal.expr), grid)
-        state = {"next": (extent.first if extent else grid.last) * step, "holding": []}
-    holding = {label_key(labels): (labels, start) for labels, start in state["holding"]}
-    resume = ceil_div(state["next"], step)
+        state = _Progress((extent.first if extent else grid.last) * step)
+    elif state.definition not in ("", definition) and (
+        first := _readable_from(server, signal, grid)
+    ):
+        with db.write() as tx:
+            _rewind(tx, state, signal, first)
+            checkpoints.put(tx, checkpoint, replace(state, definition=definition))
+    state.definition = definition
+    holding = {label_key(labels): (labels, start) for labels, start in state.holding}
+    resume = ceil_div(state.next, step)
     if resume > grid.last + 1:  # the clock was set back
         resume = grid.last
     for first in range(resume, grid.last + 1, MAX_CHUNK):
@@ -85,11 +103,35 @@ def _follow(
             if (after - 1) * step - start >= signal.hold
         ]
         with db.write() as tx:
-            intake.save(tx, reports, SOURCE, polled=True)
-            checkpoints.put(
-                tx, checkpoint, {"next": (part.last + 1) * step, "holding": list(holding.values())}
-            )
+            intake.save(tx, state.rereading.recognise(tx, signal, reports), SOURCE, polled=True)
+            state.next, state.holding = (part.last + 1) * step, list(holding.values())
+            checkpoints.put(tx, checkpoint, state)
         yield len(reports)
+
+
+def _readable_from(server: PrometheusHistory, signal: SignalSettings, grid: Grid) -> Millis | None:
+    """Since when the server has all the metrics of a signal that it has at all. None if none.
+
+    The query is tried too, so that a slip in an edit withdraws no incident.
+    """
+    server.instant(signal.expr, grid.last * grid.step)
+    extents = (server.series_extent(selector, grid) for selector in selectors(signal.expr) or ())
+    return max((extent.first * grid.step for extent in extents if extent), default=None)
+
+
+def _rewind(tx: Transaction, state: _Progress, signal: SignalSettings, first: Millis) -> None:
+    """Set an edited signal back to a time. An incident that began before then stays whole."""
+    later = []
+    for event in event_rows.load_from(tx.connection, SOURCE):
+        if event.labels.get("signal") != signal.name:
+            continue
+        if event.start > first:
+            later.append(event)
+        elif event.end is not None:
+            first = max(first, event.end)
+    state.rereading.begin(tx, later)
+    state.next = min(state.next, first)
+    state.holding = [(labels, start) for labels, start in state.holding if start <= first]
 
 
 def _incident(

@@ -87,3 +87,64 @@ def test_history_is_read_at_the_interval_it_was_written_at(tmp_path, make_app, t
         app = make_app(prometheus=server.url)
         app.run("alerts-series")
     assert [(e["start"], e["end"]) for e in app.events()] == [(at(0), at(10)), (at(11), at(16))]
+
+
+@pytest.fixture
+def edited(real, db_url, make_app):
+    """Polls a signal with these settings, and returns the service and its counted incidents."""
+
+    def poll(minute=2900, **settings):
+        signal = {"name": "busy", "expr": 'load{instance="a"} > 50', **settings}
+        app = make_app(db_url, prometheus=real.url, signals=[signal])
+        app.now = T0 + minute * MINUTE
+        try:
+            app.run("signal")
+        finally:
+            app.jobs.stop()  # so that the next one leads
+        return app, [(e["start"], e["end"]) for e in app.events() if not e.get("dismissed")]
+
+    return poll
+
+
+def test_an_edited_signal_reads_its_past_again(edited):
+    app, brief_too = edited()
+    assert len(brief_too) == 6
+    first, second, *_ = app.events()
+    app.patch(first["id"], title="mine")
+    app.patch(second["id"], dismissed=True)
+    assert edited(**{"for": "5m"})[1] == [(at(7), at(8)), (at(1000), at(1100))]
+    assert edited()[1] == [span for span in brief_too if span != (at(507), at(508))]
+
+
+def test_an_outage_that_an_edit_moves_stays_one_incident(edited):
+    app, _ = edited(1050, **{"for": "5m"})
+    (before,) = app.events()
+    later = {"expr": 'min_over_time(load{instance="a"}[150s]) > 50', "rules": ["R"]}
+    assert edited(1060, **later)[1] == [(at(1002), None)]
+    app, counted = edited(1200, **later)
+    assert counted == [(at(1002), at(1100))]
+    assert [(e["id"], e["rules"]) for e in app.events()] == [(before["id"], ["R"])]
+
+
+def test_an_edit_keeps_the_incidents_that_it_cannot_judge(edited):
+    _, counted = edited()
+    assert edited(expr="laod > 50")[1] == counted
+    with pytest.raises(AssertionError, match="signal busy"):
+        edited(expr="load >")
+    assert edited(expr="load > 1000", minute=2901)[1] == []
+    assert edited(minute=2902)[1] == counted
+
+
+def test_an_edit_leaves_what_the_server_no_longer_has(real, make_app):
+    def poll(backfill, limit):
+        server = {"url": real.url, "backfill": backfill}
+        signal = {"name": "busy", "expr": f'load{{instance="a"}} > {limit}'}
+        app = make_app(prometheus=server, signals=[signal])
+        app.now = T0 + 2900 * MINUTE
+        app.run("signal")
+        app.jobs.stop()  # so that the next one leads
+        return [(e["start"], e["end"]) for e in app.events() if not e.get("dismissed")]
+
+    counted = poll("3d", 50)
+    assert poll("1850m", 60) == counted  # which begins within the long outage
+    assert poll("1850m", 1000) == counted[:3]
