@@ -20,11 +20,15 @@ Json = dict[str, Any]
 
 _SPACE = re.compile(r"\s*")
 
+# For each of Grafana's data sources, its uid and its scrape interval in milliseconds.
+ScrapeIntervals = tuple[tuple[str, int], ...]
+
 
 class Document(Struct, frozen=True):
     name: str
     text: str
     lines_before: int = 0  # if it is one piece of a file
+    scrape_intervals: ScrapeIntervals = ()  # which any Grafana rules in it are read with
 
     @classmethod
     def decode(cls, name: str, data: bytes, lines_before: int = 0) -> "Document":

@@ -1,6 +1,7 @@
 """Reading a rule set: from rule files, or as the server has loaded it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,7 +15,12 @@ from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import DAY
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError, UnreachableError
-from alertscore.service.formats.rules.rule_files import RuleEntry, read_rule_paths
+from alertscore.service.formats.rules.rule_files import (
+    RuleEntry,
+    assumed_scrape_interval,
+    read_rule_paths,
+)
+from alertscore.service.formats.text import ScrapeIntervals
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.run import Run
@@ -37,12 +43,25 @@ def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
 
     if not paths:
         return RuleSet(_loaded_rules(run, leave_out), unread)
-    entries = read_rule_paths(paths, leave_out)
+    entries = read_rule_paths(paths, leave_out, scrape_intervals(run.scorer.config))
+    grafanas = dict.fromkeys(entry.document for entry in entries if entry.rule.grafana)
+    for remark in filter(None, map(assumed_scrape_interval, grafanas)):
+        run.scorer.warn(remark)
     _warn_of_copies(entries, run.scorer.warn)
     refused = {
         entry.rule.name: Unjudged(entry.refusal, "invalid") for entry in entries if entry.refusal
     }
     return RuleSet([entry.rule for entry in entries], unread, refused, entries)
+
+
+def scrape_intervals(config: Config) -> ScrapeIntervals:
+    """Those of the configured Grafana, if there is one and it answers."""
+    if config.grafana.url:
+        from alertscore.service.sources.grafana import fetch_scrape_intervals
+
+        with suppress(SourceError):  # most rules do not need them
+            return fetch_scrape_intervals(config.grafana)
+    return ()
 
 
 def _warn_of_copies(entries: Sequence[RuleEntry], warn: Callable[[str], None]) -> None:

@@ -7,16 +7,19 @@ from contextlib import closing
 from functools import lru_cache, partial
 from itertools import islice
 
+import msgspec
+from msgspec.structs import replace
+
 from alertscore.core.errors import InputError
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.record.sightings import GRAFANA
 from alertscore.core.rules.rule import Rule
-from alertscore.core.times import MINUTE, Millis
+from alertscore.core.times import MINUTE, Millis, parse_duration
 from alertscore.service.config import Config, Grafana
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.fields import FieldError
-from alertscore.service.formats.rules.rule_files import read_rules
-from alertscore.service.formats.text import Document
+from alertscore.service.formats.rules.rule_files import assumed_scrape_interval, read_rules
+from alertscore.service.formats.text import Document, ScrapeIntervals
 from alertscore.service.history.remote import Remote
 from alertscore.service.record import intake
 from alertscore.service.record.intake import Intake, sighting
@@ -36,6 +39,18 @@ _FIRING = ("Alerting", "Recovering")
 _LABELS = re.compile(r"\{((?:[^\s=,{}]+=.*)?)\}(?: - .*)?", re.DOTALL)
 _MOST_BRACES = 10
 _warn_once = lru_cache(16)(logging.getLogger("alertscore").warning)
+
+
+class _DataSource(msgspec.Struct, rename="camel"):
+    uid: str
+    json_data: dict[str, object] | None = None
+
+    @property
+    def scrape_interval(self) -> Millis:
+        try:
+            return parse_duration(str((self.json_data or {})["timeInterval"]).lstrip(">"))
+        except (InputError, KeyError):
+            return 0
 
 
 def receive(delivery: Delivery) -> Intake:
@@ -71,7 +86,26 @@ def fetch_rules(grafana: Grafana) -> list[Rule]:
             return []
         if status != 200:
             raise remote.refusal(status)
-        return [entry.rule for entry in read_rules(Document.decode(remote.name + _EXPORT, body))]
+    document = Document.decode(remote.name + _EXPORT, body)
+    document = replace(document, scrape_intervals=fetch_scrape_intervals(grafana))
+    if remark := assumed_scrape_interval(document):
+        _warn_once(remark)
+    return [entry.rule for entry in read_rules(document)]
+
+
+def fetch_scrape_intervals(grafana: Grafana) -> ScrapeIntervals:
+    """The scrape interval of each data source, or 0 if it has none. Empty if they are hidden."""
+    with closing(Remote(grafana)) as remote:
+        status, body = remote.optional("/api/datasources")
+    if status in (403, 404):
+        return ()
+    if status != 200:
+        raise remote.refusal(status)
+    try:
+        sources = msgspec.json.decode(body, type=list[_DataSource])
+    except (ValueError, RecursionError):
+        raise SourceError(f"{remote.name} did not answer with Grafana's data sources") from None
+    return tuple((source.uid, source.scrape_interval) for source in sources)
 
 
 def poll(db: Database, config: Config, now: Millis) -> Iterator[int]:

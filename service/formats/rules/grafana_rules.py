@@ -1,7 +1,7 @@
 """Grafana-managed rules, as its provisioning files and its export route give them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -17,8 +17,9 @@ from alertscore.core.rules.grafana import (
     Translation,
 )
 from alertscore.core.rules.rule import GrafanaState, Rule
-from alertscore.core.times import MINUTE, SECOND, ceil_div, parse_duration
+from alertscore.core.times import MINUTE, SECOND, Millis, ceil_div, parse_duration
 from alertscore.service.formats.fields import Duration, FieldError, Name, Period, checked
+from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_values import YamlMap
 
 _EXPRESSIONS = ("__expr__", "-100")
@@ -124,11 +125,12 @@ class _GrafanaGroup(_Lenient):
     folder: str | None = None
 
 
-def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[Rule]:
+def read_grafana_rule(mapping: YamlMap, group: object, document: Document) -> Iterator[Rule]:
     """Yield the rule translated to PromQL, or nothing if it is paused.
 
     What cannot be replayed becomes the rule's `problem`.
     """
+    where, scrape_intervals = document.at(mapping.line), dict(document.scrape_intervals)
     try:
         given = checked(lambda: _GrafanaRule.model_validate(mapping), where)
     except FieldError as error:
@@ -166,7 +168,9 @@ def read_grafana_rule(mapping: YamlMap, group: object, where: str) -> Iterator[R
     try:
         _refuse_variables([given.title, *(given.labels or {}).values()])
         _check(queries)
-        translation = Translation({data.ref_id: _node(data) for data in given.data})
+        translation = Translation(
+            {data.ref_id: _node(data, scrape_intervals) for data in given.data}
+        )
         if given.record:
             rule = replace(rule, expr=translation.value(given.record.source))
         else:
@@ -214,7 +218,7 @@ def _check(queries: list[_Data]) -> None:
         raise InputError("its queries end at different times, which cannot be replayed")
 
 
-def _node(data: _Data) -> GrafanaNode:
+def _node(data: _Data, scrape_intervals: Mapping[str, Millis]) -> GrafanaNode:
     """Convert one entry of a rule's `data`: a query or an expression."""
     model = data.model
     span = data.relative_time_range
@@ -222,16 +226,17 @@ def _node(data: _Data) -> GrafanaNode:
         window = max(0, span.start - span.to) * SECOND
         is_fixed = model.interval and not model.interval.startswith("$")
         scrape = parse_duration(str(model.interval).lstrip(">")) if is_fixed else 0
-        least = scrape or round(model.interval_ms or 0)
+        of_source = scrape_intervals.get(data.datasource_uid) or _DEFAULT_STEP
+        least = scrape or round(model.interval_ms or 0) or of_source
         points = min(round(model.max_data_points or 0) or _MOST_POINTS, _MOST_POINTS)
-        step = max(least or _DEFAULT_STEP, ceil_div(window, points * SECOND) * SECOND)
+        step = max(least, ceil_div(window, points * SECOND) * SECOND)
         is_range = model.range or not model.instant
         return GrafanaNode(
             kind="query",
             text=model.expr or "",
             window=window if is_range else None,
             step=step,
-            scrape=scrape or _DEFAULT_STEP,
+            scrape=scrape or of_source,
             lookback=window,
         )
     settings = model.settings or _GrafanaSettings()

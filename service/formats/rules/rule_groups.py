@@ -133,7 +133,7 @@ def read_group(document: Document, data: object) -> Iterator[tuple[Rule, YamlMap
 
         for mapping in listed:
             if isinstance(mapping, YamlMap):
-                for rule in read_grafana_rule(mapping, data, document.at(mapping.line)):
+                for rule in read_grafana_rule(mapping, data, document):
                     yield rule, mapping
         return
     group = checked(lambda: _FileGroup.model_validate(data), where)

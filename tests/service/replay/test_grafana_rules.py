@@ -258,6 +258,8 @@ def test_rules_and_past_firings_come_from_its_api(cli, server, monkeypatch):
     def grafana(path, params, _):
         if path.endswith("export"):
             return 200, export(A, above("A", 80))
+        if path == "/api/datasources":
+            return 200, [{"uid": "p", "jsonData": {}}]
         listed = (
             {"id": n, "time": T0 + n * MINUTE, "newState": state, "text": text}
             for n, state in states
@@ -345,6 +347,8 @@ def test_history_from_loki_a_deleted_rule_and_a_route_that_is_gone(cli, monkeypa
     def grafana(path, params, _):
         if path.endswith("export"):
             return exports[(clock.now() - T0) // MINUTE]
+        if path == "/api/datasources":
+            return 403, {"message": "Permission denied"}
         listed = [
             {"id": 0, "time": T0 + n * MINUTE, "newState": s, "text": text}
             for n, s in states.items()
@@ -363,3 +367,24 @@ def test_grafanas_alerts_do_not_take_prometheus_routes(replay, write):
     routes = {"route": {"receiver": "a"}, "receivers": [{"name": "a", "slack_configs": [{}]}]}
     result = replay(export(A, above("A", 80)), alertmanager=write("am.yml", routes))
     assert result["rules"][0]["alerts"] and result["notifications"]["receivers"] == {}
+
+
+def test_the_rate_interval_follows_the_data_sources_scrape_interval(cli, write, server):
+    rising = query("delta(temp[$__rate_interval])", intervalMs=1000)
+    rules = export(rising, above("A", 10))
+
+    def grafana(path, *_):
+        sources = [{"uid": "loki"}, {"uid": "p", "jsonData": {"timeInterval": "75s"}}]
+        return 200, rules if path.endswith("export") else sources
+
+    flags = {"prometheus": server.url, "start": at(0), "end": at(119), "format": "json"}
+    file = write("g.json", rules)
+    with servers.mock_server(grafana) as (url, _):
+        for result in (
+            cli("replay", grafana=url, **flags),
+            cli("replay", file, grafana=url, **flags),
+        ):
+            ((start, end),) = spans(by_rule(result.json)["Hot"])
+            assert start == at(20) and end in (at(24), at(25))  # Prometheus 3 has open ranges
+            assert "15s" not in result.err
+    assert "default scrape interval of 15s" in cli("replay", file, **flags).err
