@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from msgspec.structs import replace
 
-from alertscore.core.arrays import ints
+from alertscore.core.arrays import distinct, ints
 from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.states import Numbering, Stretches, joined
@@ -60,10 +60,22 @@ def as_grafana(
     unrecovered = per_series(state.holds) if state.holds else breaching
     wait = ceil_div(rule.hold, grid.step)
     without_series = numbering(rule.alert_labels({}))
-    met = _effective(
-        state, breaching, unrecovered, per_series(state.present), no_data, wait, without_series
-    )
-    return joined(met.within(grid), numbering.labels, grid)
+    present = per_series(state.present)
+    met = _effective(state, breaching, unrecovered, present, no_data, wait, without_series)
+    met = joined(met.within(grid), numbering.labels, grid)
+    return replace(met, known=_known(state, met, present, no_data))
+
+
+def _known(
+    state: GrafanaState, met: Stretches, present: Stretches, no_data: Stretches
+) -> Stretches:
+    """The stretches in which Grafana keeps each series' state."""
+    seen = present
+    if state.no_data != "NoData":  # the other settings apply to every series that is known
+        series = distinct(met.series)
+        first, after = (np.tile(ticks, len(series)) for ticks in (no_data.first, no_data.after))
+        seen = present.union(Stretches(np.repeat(series, len(no_data.first)), first, after))
+    return met.union(replace(seen, after=seen.after + state.missing_evaluations - 1))
 
 
 def _unlabelled(expr: str, *operands: str) -> str:

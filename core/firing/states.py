@@ -22,6 +22,8 @@ class Stretches(Struct, frozen=True):
     series: Ints
     first: Ints
     after: Ints
+    # Of a Grafana rule: while Grafana knows of each series. Nothing keeps firing beyond that.
+    known: "Stretches | None" = None
 
     @classmethod
     def throughout(cls, series: Ints, grid: Grid) -> "Stretches":
@@ -44,20 +46,20 @@ class Stretches(Struct, frozen=True):
 
     def union(self, *others: "Stretches") -> "Stretches":
         """The ticks that lie in these stretches or in any of the others."""
-        spans = [part._keyed() for part in (self, *others)]
+        spans = [part.keyed() for part in (self, *others)]
         starts, ends = [s.start for s in spans], [s.end for s in spans]
         return Stretches.of_keyed(Spans.union(np.concatenate(starts), np.concatenate(ends)))
 
     def intersect(self, other: "Stretches") -> "Stretches":
         """The ticks that lie in both."""
-        return Stretches.of_keyed(self._keyed().intersect(other._keyed()))
+        return Stretches.of_keyed(self.keyed().intersect(other.keyed()))
 
     def during(self, ticks: Spans) -> "Stretches":
         """The parts that lie in some spans of ticks, which are the same for every series."""
         rows, first, after = Spans(self.first, self.after).overlaps(ticks)
         return Stretches(self.series[rows], first, after)
 
-    def _keyed(self) -> Spans:
+    def keyed(self) -> Spans:
         """These stretches as one set of spans, with the series in the high bits of each tick."""
         return Spans(
             (self.series << TIME_BITS) + self.first, (self.series << TIME_BITS) + self.after
@@ -161,6 +163,8 @@ def fire(
     """The ticks at which each series was firing."""
     if not len(stretches.first):
         return stretches
+    if keep_firing_for and stretches.known is not None:
+        return _fire_while_known(stretches, stretches.known, grid, hold, keep_firing_for)
     wait = ceil_div(hold, grid.step)
     keep = ceil_div(keep_firing_for, grid.step)
     if limit and _most_at_once(stretches, keep) > limit:
@@ -175,6 +179,16 @@ def fire(
     return Stretches(
         stretches.series[long], stretches.first[long] + wait, chain_end[chain[long]] + keep
     ).within(grid)
+
+
+def _fire_while_known(
+    stretches: Stretches, known: Stretches, grid: Grid, hold: Millis, keep_firing_for: Millis
+) -> Stretches:
+    """As `fire`, but a series that is forgotten resolves, and starts anew if it returns."""
+    rows = np.searchsorted(known.keyed().start, stretches.keyed().start, side="right") - 1
+    firing = fire(Stretches(rows, stretches.first, stretches.after), grid, hold, keep_firing_for)
+    after = np.minimum(firing.after, known.after[firing.series])
+    return Stretches(known.series[firing.series], firing.first, after)
 
 
 def fire_stepwise(

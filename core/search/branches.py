@@ -84,10 +84,12 @@ def measure(expr: str, signal: Signal, sample: ValueSample, threshold: Threshold
     rule, grid = signal.rule, signal.grid
     # Fetched first, so that `holds` can be answered from these values without another query.
     breaches = signal.breaches(threshold) if threshold and threshold.is_inequality else None
-    firing = fire(signal.holds(expr), grid, rule.hold, rule.keep_firing_for)
-    wait, keep = (ceil_div(length, grid.step) for length in (rule.hold, rule.keep_firing_for))
-    first = np.maximum(firing.first - wait, grid.first)
-    after = np.where(firing.after > grid.last, firing.after, firing.after - keep)
+    holding = signal.holds(expr)
+    firing = fire(holding, grid, rule.hold, rule.keep_firing_for)
+    # A firing is measured from when its condition first held to when it last did.
+    first = np.maximum(firing.first - ceil_div(rule.hold, grid.step), grid.first)
+    last_held = np.searchsorted(holding.keyed().start, firing.keyed().end) - 1
+    after = np.where(firing.after > grid.last, firing.after, holding.after[last_held])
 
     labels = signal.label_sets.labels
     # The sample's series come first, so one numbering serves both.

@@ -155,6 +155,18 @@ CASES = {
         export(query('{__name__=~"gone|up"}'), above("A", 80)),
         [(20, 31)],
     ),
+    "but is not kept firing": (
+        export(query('{__name__=~"gone|up"}'), above("A", 80), keepFiringFor="10m"),
+        [(20, 31)],
+    ),
+    "and starts anew when it returns": (
+        export(query("load > 0"), above("A", 0), **{"for": "2m", "keepFiringFor": "10m"}),
+        [(12, 51), (57, None)],
+    ),
+    "no data that is normal is kept firing": (
+        export(query("gone"), above("A", 80), noDataState="OK", keepFiringFor="10m"),
+        [(20, 40)],
+    ),
     "no data is normal": (export(query("gone"), above("A", 80), noDataState="OK"), [(20, 30)]),
     "no data keeps the state": (
         export(query("gone"), above("A", 80), noDataState="KeepLast"),
