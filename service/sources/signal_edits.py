@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from alertscore.core.labels import Labels, without
 from alertscore.core.record.events import Event
+from alertscore.core.record.updates import from_source
 from alertscore.core.times import LATEST, Millis
 from alertscore.service.config import SignalSettings
 from alertscore.service.formats.events.reports import IncidentReport
@@ -31,21 +32,26 @@ class Rereading(Struct):
     withdrawn: set[str] = set()  # those that the edit dismissed, and not the user
     ids: dict[str, str] = {}  # of incidents that were found again, by the ids of their reports
 
-    def begin(self, tx: Transaction, incidents: Sequence[Event]) -> None:
-        """Dismiss these incidents until they are found again, except any that the user changed."""
+    def begin(self, tx: Transaction, incidents: Sequence[Event], read_until: Millis) -> None:
+        """Dismiss these incidents until they are found again, except any that the user changed.
+
+        An open one ends at `read_until`, since its condition is no longer followed.
+        """
         self.unmatched = [
             _Earlier(event.id, event.labels, event.start, event.end or LATEST)
             for event in incidents
         ]
         sought = {event.id for event in incidents}
         self.ids = {own: earlier for own, earlier in self.ids.items() if earlier not in sought}
-        untouched = [
-            event
-            for event in incidents
-            if not (event.dismissed or event.deleted or event.corrected or event.merged_into)
-        ]
-        self.withdrawn |= {event.id for event in untouched}
-        event_rows.save(tx, (replace(event, dismissed=True) for event in untouched))
+        merged_into = {event.merged_into for event in event_rows.incidents(tx.connection)}
+        changed = []
+        for event in incidents:
+            is_merged = event.merged_into or event.id in merged_into
+            if not (event.dismissed or event.deleted or event.corrected or is_merged):
+                self.withdrawn.add(event.id)
+                event = replace(event, dismissed=True)
+            changed.append(from_source(event, end=event.end or read_until))
+        event_rows.save(tx, changed)
 
     def recognise(
         self, tx: Transaction, signal: SignalSettings, reports: Sequence[IncidentReport]
@@ -60,7 +66,10 @@ class Rereading(Struct):
             is_known = report.id in self.ids or report.id in found_unchanged
             for earlier in () if is_known else self.unmatched:
                 overlaps = earlier.start < (report.end or LATEST) and report.start < earlier.end
-                if overlaps and series.items() <= earlier.labels.items():
+                agrees = all(
+                    earlier.labels.get(name, text) == text for name, text in series.items()
+                )
+                if overlaps and agrees:
                     self.ids[str(report.id)] = earlier.id
                     self.unmatched.remove(earlier)
                     break

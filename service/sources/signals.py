@@ -1,5 +1,6 @@
 """Incidents from PromQL conditions, such as a failing probe."""
 
+import logging
 from collections.abc import Iterator
 
 import msgspec
@@ -15,7 +16,7 @@ from alertscore.core.record.events import identity
 from alertscore.core.rules.rule import Rule
 from alertscore.core.times import SECOND, Millis, ceil_div
 from alertscore.service.config import Config, SignalSettings
-from alertscore.service.errors import SourceError, UnreachableError
+from alertscore.service.errors import EvaluationError, SourceError, UnreachableError
 from alertscore.service.formats.events.reports import IncidentReport
 from alertscore.service.history.prometheus import MAX_CHUNK, PrometheusHistory
 from alertscore.service.record import intake
@@ -23,6 +24,8 @@ from alertscore.service.sources.delivery import incident
 from alertscore.service.sources.signal_edits import Rereading
 from alertscore.service.store import checkpoints, event_rows
 from alertscore.service.store.database import Database, Transaction, to_json
+
+log = logging.getLogger(__name__)
 
 SOURCE = "signal"
 _LAG = 30 * SECOND  # lets a slow scrape land before its time is read
@@ -67,9 +70,7 @@ def _follow(
         # `absent()` holds wherever there is no history, which is no outage.
         extent = server.extent(selectors(signal.expr), grid)
         state = _Progress((extent.first if extent else grid.last) * step)
-    elif state.definition not in ("", definition) and (
-        first := _readable_from(server, signal, grid)
-    ):
+    elif state.definition != definition and (first := _readable_from(server, rule, grid)):
         with db.write() as tx:
             _rewind(tx, state, signal, first)
             checkpoints.put(tx, checkpoint, replace(state, definition=definition))
@@ -80,9 +81,7 @@ def _follow(
         resume = grid.last
     for first in range(resume, grid.last + 1, MAX_CHUNK):
         part = Grid(first, min(first + MAX_CHUNK - 1, grid.last), step)
-        presence = Presence(rule, part)
-        for _, chunk in server.evaluate(signal.expr, part):
-            presence.add(chunk)
+        presence = _presence(server, rule, part)
         stretches = presence.stretches()
         spans = []  # labels, the time at which they began to hold, and the tick after they last did
         for series, begin, after in zip(
@@ -109,27 +108,42 @@ def _follow(
         yield len(reports)
 
 
-def _readable_from(server: PrometheusHistory, signal: SignalSettings, grid: Grid) -> Millis | None:
-    """Since when the server has all the metrics of a signal that it has at all. None if none.
+def _presence(server: PrometheusHistory, rule: Rule, grid: Grid) -> Presence:
+    presence = Presence(rule, grid)
+    for _, chunk in server.evaluate(rule.expr, grid):
+        presence.add(chunk)
+    return presence
 
-    The query is tried too, so that a slip in an edit withdraws no incident.
+
+def _readable_from(server: PrometheusHistory, rule: Rule, grid: Grid) -> Millis | None:
+    """Since when an edited signal can be read again, or None if it cannot.
+
+    That is from when the server has all of those of its metrics that it has at all. The whole
+    time is tried first, so that an edit which fails on it withdraws no incident.
     """
-    server.instant(signal.expr, grid.last * grid.step)
-    extents = (server.series_extent(selector, grid) for selector in selectors(signal.expr) or ())
-    return max((extent.first * grid.step for extent in extents if extent), default=None)
+    extents = (server.series_extent(selector, grid) for selector in selectors(rule.expr) or ())
+    first = max((extent.first for extent in extents if extent), default=None)
+    if first is None:
+        return None
+    try:
+        _presence(server, rule, grid.cut(first, grid.last)).stretches()
+    except (EvaluationError, InputError) as error:
+        log.warning(f"signal {rule.name}: its past incidents stay as they are, since {error}")
+        return None
+    return first * grid.step
 
 
 def _rewind(tx: Transaction, state: _Progress, signal: SignalSettings, first: Millis) -> None:
     """Set an edited signal back to a time. An incident that began before then stays whole."""
     later = []
-    for event in event_rows.load_from(tx.connection, SOURCE):
-        if event.labels.get("signal") != signal.name:
+    for event in event_rows.incidents(tx.connection):
+        if event.source != SOURCE or event.labels.get("signal") != signal.name:
             continue
         if event.start > first:
             later.append(event)
         elif event.end is not None:
             first = max(first, event.end)
-    state.rereading.begin(tx, later)
+    state.rereading.begin(tx, later, state.next)
     state.next = min(state.next, first)
     state.holding = [(labels, start) for labels, start in state.holding if start <= first]
 

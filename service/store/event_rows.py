@@ -43,10 +43,10 @@ def load_keyed(connection: sa.Connection, keys: Iterable[str]) -> list[Event]:
     return keyed_by_id + _load(connection, _BY_KEY, keys)
 
 
-def load_from(connection: sa.Connection, source: str) -> list[Event]:
-    """The incidents from one source in order of start, deleted ones included."""
-    query = SELECT_EVENTS.where(events.c.type == "incident", events.c.source == source)
-    return list(map(to_event, connection.execute(query.order_by(events.c.start))))
+def incidents(connection: sa.Connection) -> list[Event]:
+    """All incidents in order of start, deleted ones included."""
+    query = SELECT_EVENTS.where(events.c.type == "incident").order_by(events.c.start)
+    return list(map(to_event, connection.execute(query)))
 
 
 def save(tx: Transaction, changed: Iterable[Event]) -> None:

@@ -5,7 +5,7 @@ import pytest
 from alertscore.core.times import MINUTE
 from alertscore.service.store import checkpoints
 from tests.support import servers
-from tests.support.data import T0, at, cells, rule, rule_file, samples
+from tests.support.data import T0, at, cells, incident, rule, rule_file, samples
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ def test_an_edit_keeps_the_incidents_that_it_cannot_judge(edited):
     _, counted = edited()
     assert edited(expr="laod > 50")[1] == counted
     with pytest.raises(AssertionError, match="signal busy"):
-        edited(expr="load >")
+        edited(expr="load >", minute=2901)
     assert edited(expr="load > 1000", minute=2901)[1] == []
     assert edited(minute=2902)[1] == counted
 
@@ -148,3 +148,32 @@ def test_an_edit_leaves_what_the_server_no_longer_has(real, make_app):
     counted = poll("3d", 50)
     assert poll("1850m", 60) == counted  # which begins within the long outage
     assert poll("1850m", 1000) == counted[:3]
+
+
+def test_an_edit_keeps_an_incident_that_another_was_merged_into(edited):
+    app, _ = edited()
+    head = app.events()[0]["id"]
+    (mine,) = app.post(incident(5, 60))
+    app.patch(mine, merged_into=head)
+    app, _ = edited(**{"for": "5m"})
+    assert [e.get("dismissed", False) for e in app.events() if e["id"] == head] == [False]
+
+
+def test_an_edit_that_fails_on_the_past_dismisses_nothing_and_goes_on(edited, caplog):
+    _, counted = edited(1200)
+    # The right side has two series whenever `a` is busy.
+    clashing = 'load{instance="b.1"} * on() (load > 50 or load{instance="b.1"}) ^ 0 > 50'
+    assert edited(1495, expr=clashing)[1] == [*counted, (at(1492), at(1493))]
+    assert "stay as they are" in caplog.text
+
+
+def test_an_edit_that_adds_labels_keeps_the_incidents(edited):
+    app, counted = edited(expr='max(load{instance="a"}) > 50')
+    app.patch(app.events()[0]["id"], dismissed=True)
+    assert edited()[1] == counted[1:]
+
+
+def test_an_edit_ends_an_open_incident_that_it_keeps(edited):
+    app, _ = edited(1050, **{"for": "5m"})
+    app.patch(app.events()[0]["id"], notes="looking")
+    assert edited(1060, expr="load > 1000")[1] == [(at(1000), at(1050))]
