@@ -98,7 +98,7 @@ def are_muted(alerts: AlertTable, paging: Paging, until: Millis) -> bool:
         return False
     for row in range(len(alerts)):
         start, end = int(alerts.start[row]), min(int(alerts.end[row]), until)
-        for route in paging.routes_of(alerts.rule, alerts.labels(row)):
+        for route in paging.routes_of(alerts.rule, alerts.labels(row), alerts.is_stored):
             if muted_spans(route, routing, start, end).within(start, end) < end - start:
                 return False
     return True

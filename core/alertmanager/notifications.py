@@ -100,6 +100,7 @@ class IncidentNotification(Struct, frozen=True):
 
 class NotificationReport(Struct, frozen=True):
     origin: str
+    assumption: str | None  # which the counts rest on
     overall: Notifications  # a message with alerts of several rules counts once here
     rules: Mapping[str, Notifications]
     told: Mapping[str, IncidentNotification]  # by the incident's id
@@ -177,7 +178,8 @@ def notified(
     all_told = _told(run, rules, simulated)
     return [
         NotificationReport(
-            origin=paging.origin,
+            origin=paging.routing.origin,
+            assumption=paging.assumption,
             overall=counted(heard, run.firing[heard] > 0, window, is_judged),
             rules={
                 rule.alerts.rule: counted(messages, firing, window, rule.is_judged)

@@ -179,10 +179,12 @@ class Simulation:
             end = np.maximum(table.end, table.start + 1)
             columns = (series + len(self._labels)).tolist(), table.start.tolist(), end.tolist()
             self._alerts += zip(*columns, strict=True)
-            label_sets = table.label_sets.labels
-            self._labels += [paging.as_sent(table.rule, label_sets[n]) for n in used.tolist()]
+            label_sets, is_stored = table.label_sets.labels, table.is_stored
+            self._labels += [
+                paging.as_sent(table.rule, label_sets[n], is_stored) for n in used.tolist()
+            ]
             self._is_heard += [table.rule not in unheard] * len(used)
-        self._absorbed = self._join_alike_series() if paging.relabelings else set()
+        self._absorbed = self._join_alike_series() if paging.steps else set()
         silences = paging.silences.values()
         self._muting = Muting(self._labels, self._alerts, self._routing.inhibitions, silences)
         self._since = min((start for _, start, _ in self._alerts), default=until)

@@ -63,7 +63,7 @@ def routing_faults(rules: Sequence[Rule], paging: Paging) -> list[AlertingFault]
     reach = _Reach(alerting, paging)
     taken = [route for rule in alerting for route in reach.routes(rule, routing.root)]
     faults: list[AlertingFault] = []
-    if not any(routing.receivers[route.receiver] for route in taken):
+    if taken and not any(routing.receivers[route.receiver] for route in taken):
         faults.append(NoReceiver())
     if not any(heartbeat_receivers(rule, paging) for rule in heartbeats):
         faults.append(NoHeartbeat(heartbeats[0].name if heartbeats else None))
@@ -156,7 +156,7 @@ class _Reach:
     def _as_sent(self, rule: Rule) -> Labels | None:
         """What is known of the labels that a rule's alerts are sent with. None if none is sent."""
         labels: Labels = {**self._paging.external_labels, **rule.labels, "alertname": rule.name}
-        for step in self._paging.relabelings:
+        for step in self._paging.steps:
             if all(self._is_known(name, labels) for name in step.read_labels):
                 after = step.applied(labels)
                 if after is None:

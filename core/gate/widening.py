@@ -10,18 +10,9 @@ from alertscore.core.promql.threshold import main_threshold
 from alertscore.core.rules.rule import Rule
 
 
-def may_be_weakened(old: Sequence[Rule], new: Sequence[Rule], are_files: bool) -> list[Rule]:
-    """The old rules for which no new one is the same, or the same but more sensitive.
-
-    Between two files, writing out or leaving out a setting of the group is a change too.
-    """
-    return [
-        was
-        for was in old
-        if not any(
-            _only_adds(was, now) and (was.inherits == now.inherits or not are_files) for now in new
-        )
-    ]
+def may_be_weakened(old: Sequence[Rule], new: Sequence[Rule]) -> list[Rule]:
+    """The old rules for which no new one is the same, or the same but more sensitive."""
+    return [was for was in old if not any(_only_adds(was, now) for now in new)]
 
 
 def narrowed_branches(old: Rule, new: Sequence[Rule]) -> list[str]:
@@ -40,8 +31,9 @@ def _only_adds(old: Rule, new: Rule) -> bool:
     rest = replace(
         new, name=old.name, expr=old.expr, hold=old.hold, keep_firing_for=old.keep_firing_for
     )
-    # With a limit, more series can fail the rule.
-    return rest.is_like(old) and (not new.limit or new.expr == old.expr)
+    # With a limit, more series can fail the rule. A group's settings must also be the same.
+    is_same_group = old.inherits == new.inherits or not old.inherits
+    return rest.is_like(old) and is_same_group and (not new.limit or new.expr == old.expr)
 
 
 def _implies(old: str, new: str) -> bool:

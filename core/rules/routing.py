@@ -1,6 +1,7 @@
 """Alertmanager's routes, inhibitions and silences. Of a receiver, no address or secret is held."""
 
 from collections.abc import Iterator, Mapping
+from enum import IntEnum
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -87,18 +88,27 @@ class Inhibition(Struct, frozen=True):
     equal: tuple[str, ...] = ()
 
 
-class Routing(Struct, frozen=True, kw_only=True):
+class Routing(Struct, frozen=True, kw_only=True, omit_defaults=True):
     origin: str  # the file or address that it was read from
     root: Route
     receivers: Mapping[str, tuple[bool, ...]]  # for each integration, its `send_resolved`
     inhibitions: tuple[Inhibition, ...] = ()
     intervals: Mapping[str, tuple[TimeInterval, ...]] = {}
+    is_from_api: bool = False
 
 
 class Silence(Struct, frozen=True):
     start: Millis
     end: Millis
     matchers: Matchers
+
+
+class Stage(IntEnum):
+    """How far an alert has come on its way from its rule."""
+
+    FIRED = 0  # as it is in `ALERTS`
+    SENT = 1  # with external labels and the global relabeling, as Prometheus sends it to us
+    ROUTED = 2  # as Alertmanager has it
 
 
 class Paging(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -108,37 +118,66 @@ class Paging(Struct, frozen=True, kw_only=True, omit_defaults=True):
     silences: Mapping[str, Silence] = {}  # by id
     external_labels: Labels = {}  # Prometheus adds them to every alert
     relabelings: tuple[Relabeling, ...] = ()  # and then applies these
-    # The labels of stored alerts that a sender delivered. Those have been relabeled already.
-    delivered: frozenset[LabelKey] = frozenset()
+    own_relabelings: tuple[Relabeling, ...] = ()  # and then these, for our Alertmanager alone
+    # For the labels of stored alerts, the earliest stage at which an alert had them.
+    stages: Mapping[LabelKey, Stage] = {}
+    address: str = ""  # the host:port of our Alertmanager, if it was given
     reported: tuple[str, ...] = ()  # the Alertmanagers that Prometheus says it sends to
     is_from_vmalert: bool = False  # vmalert dates its alerts back, which can skip `group_wait`
     # Whether Alertmanager is older than 0.31, and so ignores `group_by: []`. None if unknown.
     ignores_empty_group_by: bool | None = None
 
     @property
-    def origin(self) -> str:
-        """Where the routes are from, and the version that is assumed if that matters."""
-        assert self.routing is not None
+    def steps(self) -> tuple[Relabeling, ...]:
+        """All the relabeling between a rule and our Alertmanager."""
+        return self.relabelings + self.own_relabelings
+
+    @property
+    def assumption(self) -> str | None:
+        """What is assumed of `group_by: []`, if that is not known and could change the counts."""
+        if self.routing is None:
+            return None
         root = self.routing.root
         if self.ignores_empty_group_by is None and root != root.inheriting_empty_group_by():
-            return f"{self.routing.origin.rstrip(',')}, in Alertmanager 0.31 or later,"
-        return self.routing.origin
+            return (
+                "`group_by: []` is read as in Alertmanager 0.31 or later. "
+                "Give Alertmanager's URL too, and its own version is used."
+            )
+        may_inherit = any(
+            route.group_by and child.group_by == route.group_by
+            for route in root.walk()
+            for child in route.routes
+        )
+        if self.routing.is_from_api and may_inherit and not self.ignores_empty_group_by:
+            return (
+                "Alertmanager's API omits `group_by: []`. If a route has that, give its file too."
+            )
+        return None
 
-    def as_sent(self, rule: str, labels: Labels) -> Labels | None:
-        """An alert's labels as Alertmanager receives them, or None if Prometheus drops it."""
+    def as_sent(self, rule: str, labels: Labels, is_stored: bool = False) -> Labels | None:
+        """An alert's labels as Alertmanager receives them, or None if Prometheus drops it.
+
+        A stored alert that a sender delivered has already been through some of the steps.
+        """
         named = {**labels, "alertname": rule}
-        if self.delivered and label_key(named) in self.delivered:
-            return named
-        return relabeled({**self.external_labels, **named}, self.relabelings)
+        match self.stages.get(label_key(named)) if is_stored and self.stages else None:
+            case Stage.ROUTED:
+                return named
+            case Stage.SENT:
+                return relabeled(named, self.own_relabelings)
+        return relabeled({**self.external_labels, **named}, self.steps)
 
     def label_forms(self, rule: str, labels: Labels) -> list[Labels]:
-        """An alert's labels before and after relabeling, less those that differ by replica."""
-        sent = self.as_sent(rule, labels) if self.relabelings else None
-        if sent is None:
-            return [labels]
-        return [labels, without(sent, ["alertname", *self.external_labels.keys() - labels.keys()])]
+        """An alert's labels at each stage of its way, less those that differ by replica."""
+        forms = [labels]
+        external = self.external_labels.keys() - labels.keys()
+        sent: Labels | None = {**self.external_labels, **labels, "alertname": rule}
+        for steps in filter(None, (self.relabelings, self.own_relabelings)):
+            if sent := sent and relabeled(sent, steps):
+                forms.append(without(sent, ["alertname", *external]))
+        return forms
 
-    def routes_of(self, rule: str, labels: Labels) -> list[Route]:
+    def routes_of(self, rule: str, labels: Labels, is_stored: bool = False) -> list[Route]:
         """The routes that take an alert. None do if it is dropped, or the routes are unknown."""
-        sent = self.as_sent(rule, labels)
+        sent = self.as_sent(rule, labels, is_stored)
         return self.routing.root.match(sent) if self.routing and sent else []

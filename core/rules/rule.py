@@ -136,12 +136,12 @@ class Rule(Struct, frozen=True, kw_only=True):
                 raise InputError(f"label {name}: {error}") from None
 
 
-def offset_of_delay(eval_delay: Millis, interval: Millis) -> Millis:
+def offset_of_delay(eval_delay: Millis) -> Millis:
     """The query offset that makes alerts as late as vmalert's `eval_delay` does.
 
-    It is in whole intervals, since vmalert rounds the time that it queries to the interval.
+    It is in whole minutes, since vmalert rounds the time that it queries down to its interval.
     """
-    return eval_delay // interval * interval
+    return eval_delay // MINUTE * MINUTE
 
 
 def by_name(rules: Sequence[Rule], records: bool = False) -> dict[str, list[Rule]]:
@@ -169,6 +169,7 @@ class Ruler(Struct, frozen=True, kw_only=True):
     relabelings: tuple[Relabeling, ...] = ()
     destinations: tuple[Destination, ...] = ()
     is_vmalert: bool = False
+    is_known: bool = False  # the server showed its config, so the above are not mere defaults
 
     def running(self, rule: Rule) -> Rule:
         """The rule as this ruler runs it, with what its file leaves open filled in."""

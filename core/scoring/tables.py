@@ -43,6 +43,11 @@ class AlertTable(Struct, frozen=True):
     verdict: NDArray[np.int8]
     ids: NDArray[np.uint64]
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether these alerts are from the record, and not replayed."""
+        return bool(self.ids[:1].any())
+
     @classmethod
     def build(
         cls,

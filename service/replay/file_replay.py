@@ -18,7 +18,7 @@ from alertscore.service.replay.open_run import RunOptions, open_run
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
-from alertscore.service.replay.rule_sources import RuleSet, read_rule_set
+from alertscore.service.replay.rule_sources import RuleSet, comparable_with_loaded, read_rule_set
 from alertscore.service.replay.run import Run
 
 
@@ -43,8 +43,10 @@ def replay_files(request: FileReplayRequest, options: RunOptions, progress: Prog
         options = replace(options, infers_by_default=True)
     with open_run(options) as run:
         old, new = _read_sides(baseline, request.rules, run)
-        if baseline == [] and not by_name(old.rules):
-            _report_empty_baseline(request.policy, run)
+        if baseline == []:
+            if not by_name(old.rules):
+                _report_empty_baseline(request.policy, run)
+            old, new = comparable_with_loaded(old, new, request.policy.max_delay, run)
         asked = ReplayRequest(
             rules=new.rules,
             only=request.only,

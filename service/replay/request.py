@@ -126,22 +126,19 @@ class ReplayRequest(Struct, frozen=True, kw_only=True, dict=True):
             return []
         if self._reads_changed_recordings(pair.new):
             return list(pair.old)
-        return may_be_weakened(pair.old, pair.new, self._are_files)
+        return may_be_weakened(pair.old, pair.new)
 
     def _reads_changed_recordings(self, rules: Sequence[Rule]) -> bool:
         read = recording.read_by(rules, [*self.rules, *(self.baseline or ())])
         changed = self.changed_recordings | self.dropped_recordings
         return any(rule.name in changed for rule in read)
 
-    @property
-    def _are_files(self) -> bool:
-        """Whether both sides are files. Only those can differ in leaving a setting out."""
-        return self.unread_before is not None
-
     def _all_among(self, rules: Sequence[Rule], others: Sequence[Rule]) -> bool:
+        # Loaded rules have every setting filled in, so only files can differ in leaving one out.
+        are_files = self.unread_before is not None
         return all(
             any(
-                rule.is_like(other) and (rule.inherits == other.inherits or not self._are_files)
+                rule.is_like(other) and (rule.inherits == other.inherits or not are_files)
                 for other in others
             )
             for rule in rules

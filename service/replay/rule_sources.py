@@ -1,7 +1,6 @@
 """Reading a rule set: from rule files, or as the server has loaded it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,18 +8,17 @@ from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import label_key
-from alertscore.core.rules.rule import Rule
+from alertscore.core.rules.rule import Rule, Ruler
 from alertscore.core.scoring.inputs import last_loaded
 from alertscore.core.scoring.unjudged import Unjudged
-from alertscore.core.times import DAY
+from alertscore.core.times import DAY, Millis
+from alertscore.core.wording import some
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.formats.rules.rule_files import (
     RuleEntry,
-    assumed_scrape_interval,
     read_rule_paths,
 )
-from alertscore.service.formats.text import ScrapeIntervals
 from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.run import Run
@@ -43,10 +41,8 @@ def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
 
     if not paths:
         return RuleSet(_loaded_rules(run, leave_out), unread)
-    entries = read_rule_paths(paths, leave_out, scrape_intervals(run.scorer.config))
-    grafanas = dict.fromkeys(entry.document for entry in entries if entry.rule.grafana)
-    for remark in filter(None, map(assumed_scrape_interval, grafanas)):
-        run.scorer.warn(remark)
+    entries = read_rule_paths(paths, leave_out)
+    entries = with_scrape_intervals(entries, run.scorer.config, run.scorer.warn)
     _warn_of_copies(entries, run.scorer.warn)
     refused = {
         entry.rule.name: Unjudged(entry.refusal, "invalid") for entry in entries if entry.refusal
@@ -54,14 +50,45 @@ def read_rule_set(paths: Sequence[Path], run: Run) -> RuleSet:
     return RuleSet([entry.rule for entry in entries], unread, refused, entries)
 
 
-def scrape_intervals(config: Config) -> ScrapeIntervals:
-    """Those of the configured Grafana, if there is one and it answers."""
-    if config.grafana.url:
-        from alertscore.service.sources.grafana import fetch_scrape_intervals
+def with_scrape_intervals(
+    entries: list[RuleEntry], config: Config, warn: Callable[[str], None]
+) -> list[RuleEntry]:
+    """The entries, read again with Grafana's scrape intervals if any rule depends on those."""
+    documents = {entry.document for entry in entries}
+    if not any("__rate_interval" in document.text for document in documents):
+        return entries
+    from alertscore.service.sources import grafana
 
-        with suppress(SourceError):  # most rules do not need them
-            return fetch_scrape_intervals(config.grafana)
-    return ()
+    return grafana.with_scrape_intervals(entries, config.grafana, warn)
+
+
+def comparable_with_loaded(
+    loaded: RuleSet, written: RuleSet, max_delay: Millis, run: Run
+) -> tuple[RuleSet, RuleSet]:
+    """The loaded and the written rules, with the settings that either leaves open filled in.
+
+    A loaded rule whose query offset is unknown gets its file's, if that is too short to matter.
+    """
+    source = run.history or run.snapshots
+    ruler = source.ruler() if source else Ruler()
+    new = [ruler.running(rule) if ruler.is_known else rule for rule in written.rules]
+    offsets = {rule.name: rule.query_offset for rule in written.rules if rule.query_offset}
+    old = []
+    for rule in loaded.rules:
+        if rule.inherits and 0 < offsets.get(rule.name, 0) <= max_delay:
+            rule = replace(rule, query_offset=offsets[rule.name], inherits=frozenset())
+        old.append(ruler.running(rule))
+    late = {
+        r.name
+        for r in (*loaded.rules, *written.rules)
+        if r.query_offset > max_delay and not r.grafana
+    }
+    if late and not ruler.is_vmalert:
+        run.scorer.warn(
+            f"the server does not show the query_offset of {some(sorted(late))}, so the baseline "
+            "has that of the group's last alert, or else the global one; --baseline FILE is exact"
+        )
+    return replace(loaded, rules=old), replace(written, rules=new)
 
 
 def _warn_of_copies(entries: Sequence[RuleEntry], warn: Callable[[str], None]) -> None:

@@ -77,14 +77,16 @@ class Run(Struct, frozen=True, dict=True):
         paging, source = self.scorer.inputs.paging, self.history or self.snapshots
         if not (source and paging.routing):
             return paging
-        from alertscore.service.sources.routing import relabelings_of
-
         ruler = source.ruler()
+        if ruler.is_known:
+            from alertscore.service.sources.routing import sent_by
+
+            return sent_by(ruler, paging, self.scorer.config)
         return replace(
             paging,
             is_from_vmalert=ruler.is_vmalert or paging.is_from_vmalert,
             external_labels=ruler.external_labels or paging.external_labels,
-            relabelings=relabelings_of(ruler, self.scorer.config) or paging.relabelings,
+            relabelings=paging.relabelings if paging.steps else ruler.relabelings,
         )
 
     def pagings(self, new_routing: Routing | None) -> tuple[Paging, Paging]:

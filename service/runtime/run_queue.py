@@ -86,7 +86,7 @@ def _perform(kind: str, data: Json, run: Run, progress: Progress) -> Json:
         }
         return {"result": to_json(explanation_json(explanation)), "summary": to_json(summary)}
     posted = parse_request(kind, data, run.scorer.config.times(run.scorer.at))
-    request, run = posted.request(), replace(run, range=posted.range)
+    request, run = posted.request(run.scorer), replace(run, range=posted.range)
     if isinstance(request, ReplayRequest):
         replay = run_replay(request, with_default_matching(run, request), progress)
         result, (ok, text) = replay_json(replay), replay_summary(replay)

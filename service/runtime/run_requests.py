@@ -4,17 +4,25 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
-from alertscore.core.rules.rule import by_name
+from alertscore.core.rules.rule import Rule, by_name
 from alertscore.core.rules.versions import KnownRule, in_place_of
 from alertscore.service.formats.fields import Name, Period, Strict, Time, checked
-from alertscore.service.formats.rules.rule_files import read_rules, rules_in
+from alertscore.service.formats.rules.rule_files import RuleEntry, read_rules, rules_in
 from alertscore.service.formats.rules.rule_text import rule_file
 from alertscore.service.formats.text import MIB, Document, Json
 from alertscore.service.formats.timestamps import TimeReader
 from alertscore.service.replay.engine import Range
 from alertscore.service.replay.request import ReplayRequest
+from alertscore.service.replay.rule_sources import with_scrape_intervals
+from alertscore.service.scores.scorer import Scorer
 from alertscore.service.tuning.options import TuneOptions
 from alertscore.service.tuning.tune import TuningRequest
+
+
+def _entries(name: str, text: str, scorer: Scorer | None) -> list[RuleEntry]:
+    """Read posted rules. Without a run's scorer they are only checked, so Grafana is not asked."""
+    entries = read_rules(Document(name, text))
+    return with_scrape_intervals(entries, scorer.config, scorer.warn) if scorer else entries
 
 
 class _Posted(Strict):
@@ -37,11 +45,14 @@ class PostedReplay(_Posted):
     replaces: dict[Name, Name] = Field({}, description="New names, and the rules they replace.")
     verify: bool = False
 
-    def request(self) -> ReplayRequest:
+    def request(self, scorer: Scorer | None = None) -> ReplayRequest:
+        def read(name: str, text: str) -> list[Rule]:
+            return [entry.rule for entry in _entries(name, text, scorer)]
+
         return ReplayRequest(
-            rules=rules_in("rules", self.rules),
+            rules=read("rules", self.rules),
             only=[self.rule] if self.rule else [],
-            baseline=None if self.baseline is None else rules_in("baseline", self.baseline),
+            baseline=None if self.baseline is None else read("baseline", self.baseline),
             replaces=self.replaces,
             verify=self.verify,
             chart=self.chart,
@@ -49,8 +60,8 @@ class PostedReplay(_Posted):
 
 
 class PostedTuning(_Posted, TuneOptions):
-    def request(self) -> TuningRequest:
-        entries = read_rules(Document("rules", self.rules))
+    def request(self, scorer: Scorer | None = None) -> TuningRequest:
+        entries = _entries("rules", self.rules, scorer)
         return TuningRequest(
             rules=[entry.rule for entry in entries],
             rule=self.rule,

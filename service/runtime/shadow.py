@@ -14,7 +14,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.replay.engine import Range
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
-from alertscore.service.replay.rule_sources import scrape_intervals
+from alertscore.service.replay.rule_sources import with_scrape_intervals
 from alertscore.service.replay.run import Run
 from alertscore.service.runtime.service import Service
 from alertscore.service.runtime.worker import Task, run_in_subprocess
@@ -33,7 +33,7 @@ def run_shadow(run: Run, progress: Progress) -> ShadowResult:
     """Replay the shadow rules over their range, and count them in each window that fits it."""
     config, now = run.scorer.config, run.scorer.at
     windows = {name: n for name, n in config.window_lengths.items() if n <= config.shadow.range}
-    entries = read_rule_paths(config.shadow.files, scrape_intervals=scrape_intervals(config))
+    entries = with_scrape_intervals(read_rule_paths(config.shadow.files), config, run.scorer.warn)
     rules = [entry.rule for entry in entries]
     recent = replace(run, snapshots=None, range=Range(now - config.shadow.range, now))
     result = ShadowResult({}, [])

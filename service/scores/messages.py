@@ -92,7 +92,11 @@ def _side_json(sent: NotificationReport) -> Json:
         }
         for told in sent.told.values()
     ]
-    return notifications_json(sent.overall) | {"config": sent.origin, "incidents": incidents}
+    return notifications_json(sent.overall) | {
+        "config": sent.origin,
+        "assumption": sent.assumption,
+        "incidents": incidents,
+    }
 
 
 def who_was_told(told: IncidentNotification) -> str:
@@ -112,6 +116,8 @@ def notification_blocks(
     if sent is None:
         return
     yield Heading(f"Messages, as {sent.origin} routes them")
+    if sent.assumption:
+        yield Text(sent.assumption)
     if before:
         saved = before.overall.total.messages - sent.overall.total.messages
         change = f"{counted(abs(saved), 'message')} {'fewer' if saved >= 0 else 'more'}"

@@ -26,7 +26,7 @@ from alertscore.service.progress import Progress
 from alertscore.service.scores.scorer import Scorer
 from alertscore.service.snapshots.contents import Contents, choose_contents, pieces, reach_of
 from alertscore.service.snapshots.due import SnapshotRequest, title_of_range
-from alertscore.service.sources.routing import relabelings_of
+from alertscore.service.sources.routing import sent_by
 from alertscore.service.store import snapshots
 from alertscore.service.store.database import Database
 from alertscore.service.store.snapshots import StoredSnapshots
@@ -109,7 +109,7 @@ class SnapshotCapture:
             interval=ruler.interval,
             query_offset=ruler.query_offset,
             external_labels=ruler.external_labels,
-            relabelings=relabelings_of(ruler, scorer.config),
+            relabelings=sent_by(ruler, scorer.inputs.paging, scorer.config).steps,
             is_vmalert=ruler.is_vmalert,
             server_version=server.version(),
         )

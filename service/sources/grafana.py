@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache, partial
 from itertools import islice
@@ -10,7 +10,7 @@ from itertools import islice
 import msgspec
 from msgspec.structs import replace
 
-from alertscore.core.errors import InputError
+from alertscore.core.errors import InputError, quoted
 from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.record.sightings import GRAFANA
 from alertscore.core.rules.rule import Rule
@@ -18,7 +18,8 @@ from alertscore.core.times import MINUTE, Millis, parse_duration
 from alertscore.service.config import Config, Grafana
 from alertscore.service.errors import SourceError
 from alertscore.service.formats.fields import FieldError
-from alertscore.service.formats.rules.rule_files import assumed_scrape_interval, read_rules
+from alertscore.service.formats.rules.grafana_rules import sources_with_rate_interval
+from alertscore.service.formats.rules.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.text import Document, ScrapeIntervals
 from alertscore.service.history.remote import Remote
 from alertscore.service.record import intake
@@ -86,14 +87,29 @@ def fetch_rules(grafana: Grafana) -> list[Rule]:
             return []
         if status != 200:
             raise remote.refusal(status)
-    document = Document.decode(remote.name + _EXPORT, body)
-    document = replace(document, scrape_intervals=fetch_scrape_intervals(grafana))
-    if remark := assumed_scrape_interval(document):
-        _warn_once(remark)
-    return [entry.rule for entry in read_rules(document)]
+    entries = read_rules(Document.decode(remote.name + _EXPORT, body))
+    return [entry.rule for entry in with_scrape_intervals(entries, grafana, _warn_once)]
 
 
-def fetch_scrape_intervals(grafana: Grafana) -> ScrapeIntervals:
+def with_scrape_intervals(
+    entries: list[RuleEntry], grafana: Grafana, warn: Callable[[str], None]
+) -> list[RuleEntry]:
+    """Read rules again with their data sources' scrape intervals, if they depend on those."""
+    needed = {uid for entry in entries for uid in sources_with_rate_interval(entry.mapping)}
+    intervals = _fetch_scrape_intervals(grafana) if needed and grafana.url else ()
+    if unknown := sorted(needed - dict(intervals).keys()):
+        advice = "Grafana does not list it for this token" if grafana.url else "pass --grafana URL"
+        warn(
+            "$__rate_interval is worked out for the default scrape interval of 15s, since that of "
+            f"the data source {quoted(unknown[0])} is not known; {advice}"
+        )
+    if not intervals:
+        return entries
+    documents = dict.fromkeys(entry.document for entry in entries)
+    return [e for each in documents for e in read_rules(replace(each, scrape_intervals=intervals))]
+
+
+def _fetch_scrape_intervals(grafana: Grafana) -> ScrapeIntervals:
     """The scrape interval of each data source, or 0 if it has none. Empty if they are hidden."""
     with closing(Remote(grafana)) as remote:
         status, body = remote.optional("/api/datasources")

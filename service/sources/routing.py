@@ -85,21 +85,25 @@ def _port(address: str) -> str:
 
 
 def sent_by(ruler: Ruler, known: Paging, config: Config) -> Paging:
-    """Update `known` with how a server sends its alerts."""
+    """Update `known` with how a server sends its alerts, if the server says."""
+    if not (ruler.is_known or ruler.is_vmalert):
+        return known
     return replace(
         known,
         external_labels=ruler.external_labels,
-        relabelings=relabelings_of(ruler, config),
+        relabelings=ruler.relabelings,
+        own_relabelings=_own_relabelings(ruler, _address(config) or known.address, config),
         is_from_vmalert=ruler.is_vmalert,
     )
 
 
-def relabelings_of(ruler: Ruler, config: Config) -> tuple[Relabeling, ...]:
-    """The steps that an alert passes on its way to the configured Alertmanager.
+def _address(config: Config) -> str:
+    """The configured Alertmanager's host:port, without any credentials."""
+    return urlsplit(config.alertmanager.url or "").netloc.rpartition("@")[2]
 
-    If no entry of `alertmanagers` has its address or its port, the first is taken to be it.
-    """
-    address = urlsplit(config.alertmanager.url or "").netloc.rpartition("@")[2]
+
+def _own_relabelings(ruler: Ruler, address: str, config: Config) -> tuple[Relabeling, ...]:
+    """The steps of the entry of `alertmanagers` with an address or its port, or else the first."""
     others = [
         destination
         for destination in ruler.destinations
@@ -109,7 +113,7 @@ def relabelings_of(ruler: Ruler, config: Config) -> tuple[Relabeling, ...]:
         key=lambda each: (address in each.targets, _port(address) in map(_port, each.targets)),
         reverse=True,
     )
-    return ruler.relabelings + (others[0].relabelings if others else ())
+    return others[0].relabelings if others else ()
 
 
 def read_paging(config: Config, known: Paging) -> Paging:
@@ -118,17 +122,19 @@ def read_paging(config: Config, known: Paging) -> Paging:
     routing = None
     silences = {}
     if given.file == _FORGET:
-        return replace(known, routing=None, ignores_empty_group_by=None)
+        return replace(known, routing=None, ignores_empty_group_by=None, address="")
     if given.file:
         routing = read_routing(Document.read(given.file), config.local_timezone)
     if given.url:
         with closing(Remote(given)) as remote:
-            status = _ask(remote, "/api/v2/status", _Status)
             listed = _ask(remote, "/api/v2/silences", list[_ApiSilence])
+            if routing is None or routing.root != routing.root.inheriting_empty_group_by():
+                status = _ask(remote, "/api/v2/status", _Status)
+                known = replace(known, ignores_empty_group_by=status.ignores_empty_group_by)
         if routing is None:
             document = Document(remote.name, status.config.original)
-            routing = read_routing(document, config.local_timezone)
-        known = replace(known, ignores_empty_group_by=status.ignores_empty_group_by)
+            routing = replace(read_routing(document, config.local_timezone), is_from_api=True)
+        known = replace(known, address=_address(config))
         silences = {silence.id: _silence(silence) for silence in listed}
     return replace(known, routing=routing or known.routing, silences={**known.silences, **silences})
 

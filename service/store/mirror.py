@@ -9,12 +9,12 @@ import numpy as np
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from alertscore.core.labels import Labels, label_key
+from alertscore.core.labels import LabelKey, Labels, label_key
 from alertscore.core.promql.syntax import graphed_exprs
 from alertscore.core.record.events import Event
 from alertscore.core.record.evidence import IncidentEvidence, RuleEvidence
-from alertscore.core.record.sightings import ALERTS_SERIES, SENDERS
-from alertscore.core.rules.routing import Paging
+from alertscore.core.record.sightings import ALERTS_SERIES, DIRECT, SENDERS
+from alertscore.core.rules.routing import Paging, Stage
 from alertscore.core.scoring.inputs import ScoringInputs, record_of
 from alertscore.core.scoring.join import LabelSets
 from alertscore.core.scoring.sources import Origin
@@ -43,11 +43,12 @@ _SERVERS = (*SENDERS, ALERTS_SERIES)
 _COUNTERS = sa.select(counters.c.revision, counters.c.generation)
 # Hides the column from the planner, which would otherwise prefer its index to the revision's.
 _TYPE = _column.type.concat("")
-_DELIVERED = (
-    sa.select(_column.rule, _column.labels)
-    .where(_column.revision > sa.bindparam("after"), _TYPE == "alert", _column.source.in_(SENDERS))
+_LABEL_SOURCES = (
+    sa.select(_column.rule, _column.labels, _column.source)
+    .where(_column.revision > sa.bindparam("after"), _TYPE == "alert")
     .distinct()
 )
+_STAGES = dict.fromkeys(SENDERS, Stage.ROUTED) | {DIRECT: Stage.SENT}
 
 
 class Mirror:
@@ -116,16 +117,21 @@ class Mirror:
         )
 
     def _paging(self, connection: sa.Connection) -> Paging:
-        """The stored paging, and the labels that it must not relabel again."""
+        """The stored paging, with the stages that keep it from relabeling an alert twice."""
         old = self._inputs.paging
         paging = evidence.paging(connection, self._revision) or old
-        if not paging.relabelings:
+        if not paging.steps:
             return paging
-        rows = connection.execute(_DELIVERED, {"after": self._revision if old.relabelings else -1})
-        new = {label_key({**self._parsed(labels), "alertname": rule}) for rule, labels in rows}
-        if paging is old and new <= old.delivered:
+        changed: dict[LabelKey, Stage] = {}
+        after = self._revision if old.steps else -1
+        for rule, labels, source in connection.execute(_LABEL_SOURCES, {"after": after}):
+            key = label_key({**self._parsed(labels), "alertname": rule})
+            stage = _STAGES.get(source, Stage.FIRED)
+            if stage < changed.get(key, old.stages.get(key, len(Stage))):
+                changed[key] = stage
+        if paging is old and not changed:
             return old
-        return replace(paging, delivered=old.delivered | new)
+        return replace(paging, stages={**old.stages, **changed})
 
     def _tables(self, changes: Iterable[Any]) -> dict[str, AlertTable]:
         """The new table of each rule that has changed alert rows."""

@@ -20,7 +20,7 @@ from alertscore.core.rules.rule import GrafanaState, Rule
 from alertscore.core.times import MINUTE, SECOND, Millis, ceil_div, parse_duration
 from alertscore.service.formats.fields import Duration, FieldError, Name, Period, checked
 from alertscore.service.formats.text import Document
-from alertscore.service.formats.yaml_values import YamlMap
+from alertscore.service.formats.yaml_values import YamlMap, mappings_in
 
 _EXPRESSIONS = ("__expr__", "-100")
 _ENVIRONMENT = re.compile(r"\$\{\w+\}|\$[A-Z][A-Z\d_]+\b")
@@ -187,6 +187,23 @@ def read_grafana_rule(mapping: YamlMap, group: object, document: Document) -> It
         yield rule
 
 
+def sources_with_rate_interval(rule: YamlMap) -> Iterator[str]:
+    """The uids of the data sources whose scrape interval decides a rule's `$__rate_interval`."""
+    for query in mappings_in(rule.get("data")):
+        model = query.get("model")
+        if (
+            isinstance(model, dict)
+            and "__rate_interval" in str(model.get("expr"))
+            and not _is_fixed(model.get("interval"))
+        ):
+            yield str(query.get("datasourceUid"))
+
+
+def _is_fixed(least_step: object) -> bool:
+    """Whether a query has a least step of its own, which then stands for the scrape interval."""
+    return bool(least_step) and not str(least_step).startswith("$")
+
+
 def _refuse_variables(texts: list[str | None]) -> None:
     for text in texts:
         if variable := _ENVIRONMENT.search((text or "").replace("$$", "")):
@@ -224,12 +241,11 @@ def _node(data: _Data, scrape_intervals: Mapping[str, Millis]) -> GrafanaNode:
     span = data.relative_time_range
     if data.datasource_uid not in _EXPRESSIONS:
         window = max(0, span.start - span.to) * SECOND
-        is_fixed = model.interval and not model.interval.startswith("$")
-        scrape = parse_duration(str(model.interval).lstrip(">")) if is_fixed else 0
+        scrape = parse_duration(str(model.interval).lstrip(">")) if _is_fixed(model.interval) else 0
         of_source = scrape_intervals.get(data.datasource_uid) or _DEFAULT_STEP
-        least = scrape or round(model.interval_ms or 0) or of_source
+        least = scrape or round(model.interval_ms or 0)
         points = min(round(model.max_data_points or 0) or _MOST_POINTS, _MOST_POINTS)
-        step = max(least, ceil_div(window, points * SECOND) * SECOND)
+        step = max(least or _DEFAULT_STEP, ceil_div(window, points * SECOND) * SECOND)
         is_range = model.range or not model.instant
         return GrafanaNode(
             kind="query",

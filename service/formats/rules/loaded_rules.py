@@ -95,7 +95,6 @@ def _shared(one: Labels, other: Labels) -> Labels:
 
 
 def _rule(rule: _ApiRule, group: _ApiGroup) -> Rule:
-    interval = round(group.interval * SECOND) or MINUTE
     return Rule(
         name=rule.name,
         expr=rule.query,
@@ -103,9 +102,9 @@ def _rule(rule: _ApiRule, group: _ApiGroup) -> Rule:
         keep_firing_for=round((rule.keep_firing_for or rule.keep_firing_for_vm) * SECOND),
         labels=rule.labels or {},
         annotations=rule.annotations or {},
-        interval=interval,
+        interval=round(group.interval * SECOND) or MINUTE,
         limit=group.limit,
-        query_offset=offset_of_delay(round(group.eval_delay * SECOND), interval),
+        query_offset=offset_of_delay(round(group.eval_delay * SECOND)),
         eval_offset=round(group.eval_offset * SECOND),
         records=rule.type == "recording",
         inherits=frozenset() if group.eval_delay else frozenset({"query_offset"}),
@@ -126,6 +125,7 @@ def decode_ruler(body: bytes) -> Ruler | None:
             external_labels=dict(given.get("external_labels") or {}),
             relabelings=_relabelings(alerting),
             destinations=tuple(map(_destination, alerting.get("alertmanagers") or ())),
+            is_known=True,
         )
     except (SourceError, ValueError, LookupError, TypeError, AttributeError):
         return None

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.rules.rule import Rule
@@ -17,7 +16,7 @@ from alertscore.service.formats.rules.rule_groups import (
     read_group,
     refusal,
 )
-from alertscore.service.formats.text import Document, ScrapeIntervals
+from alertscore.service.formats.text import Document
 from alertscore.service.formats.yaml_values import Place, YamlMap, mappings_in, read_yaml
 
 _SUFFIXES = (".yml", ".yaml", ".rules", ".json")
@@ -56,9 +55,7 @@ class RuleEntry(Struct, frozen=True):
 
 
 def read_rule_paths(
-    paths: Sequence[Path],
-    unread: Callable[[str, str], None] = lambda *_: None,
-    scrape_intervals: ScrapeIntervals = (),
+    paths: Sequence[Path], unread: Callable[[str, str], None] = lambda *_: None
 ) -> list[RuleEntry]:
     """Read the rules in files and folders, taking each file once.
 
@@ -83,7 +80,7 @@ def read_rule_paths(
         for file in fresh:
             # Not the whole path, since a baseline's copy of the file lies in another folder.
             name = file.name if file == path else file.relative_to(path).as_posix()
-            from_path += _read_file(file, file == path, partial(unread, name), scrape_intervals)
+            from_path += _read_file(file, file == path, partial(unread, name))
         was_read_before = len(fresh) < len(by_target)
         if not from_path and not was_read_before and not _is_empty_file(path):
             raise InputError(f"{path}: {_NO_RULES}")
@@ -93,15 +90,13 @@ def read_rule_paths(
     return entries
 
 
-def _read_file(
-    file: Path, is_named: bool, warn: Warn, scrape_intervals: ScrapeIntervals
-) -> list[RuleEntry]:
+def _read_file(file: Path, is_named: bool, warn: Warn) -> list[RuleEntry]:
     """Read one file's rules, and warn if its text seems to hold more alerts than that."""
     is_source = not is_named and file.suffix.lower() in _SOURCES
     if is_source:  # in any encoding
         document = Document(str(file), file.read_text("utf-8", "replace"))
     else:
-        document = replace(Document.read(file), scrape_intervals=scrape_intervals)
+        document = Document.read(file)
     code = _COMMENT.sub("", document.text)
     has_groups = _has_key(code, "groups")
     has_expression = bool(_HINT.search(code))
@@ -141,16 +136,6 @@ def _is_empty_file(path: Path) -> bool:
     return path.is_file() and all(
         not value or (isinstance(value, dict) and "groups" in value)
         for value in Document.read(path).yaml_values()
-    )
-
-
-def assumed_scrape_interval(document: Document) -> str | None:
-    """A warning if a document's Grafana rules may depend on a scrape interval that is not known."""
-    if document.scrape_intervals or "__rate_interval" not in document.text:
-        return None
-    return (
-        f"$__rate_interval in {document.name} is worked out for Grafana's default scrape interval "
-        "of 15s; for your own, pass --grafana URL with a token that may read data sources"
     )
 
 

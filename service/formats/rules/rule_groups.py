@@ -106,7 +106,7 @@ class _FileGroup(
     def offset(self) -> Millis | None:
         """How long before an evaluation its queries look, in any ruler's spelling."""
         if self.eval_delay is not None:
-            return offset_of_delay(self.eval_delay, self.interval or MINUTE)
+            return offset_of_delay(self.eval_delay)
         return self.evaluation_delay if self.query_offset is None else self.query_offset
 
     @property

@@ -313,14 +313,18 @@ def test_a_dropped_alert_is_not_sent_and_inhibits_nothing():
 
 
 @pytest.mark.parametrize(
-    ("group_by", "is_old", "origin"),
+    ("group_by", "is_from_api", "is_old", "assumed"),
     [
-        ([], None, "am.yml, in Alertmanager 0.31 or later,"),
-        ([], False, "am.yml"),
-        (["job"], None, "am.yml"),
+        ([], False, None, "0.31 or later"),
+        ([], False, False, None),
+        (["job"], False, None, None),
+        (None, True, False, "API omits"),
+        (None, True, True, None),
+        (["job"], True, False, None),
     ],
 )
-def test_a_version_that_is_assumed_is_named_where_it_matters(group_by, is_old, origin):
+def test_an_assumption_is_named_where_it_matters(group_by, is_from_api, is_old, assumed):
     route = {"receiver": "r", "group_by": ["alertname"], "routes": [{"group_by": group_by}]}
-    routes = routing({"route": route, "receivers": [hook("r")]})
-    assert Paging(routing=routes, ignores_empty_group_by=is_old).origin == origin
+    routes = replace(routing({"route": route, "receivers": [hook("r")]}), is_from_api=is_from_api)
+    text = Paging(routing=routes, ignores_empty_group_by=is_old).assumption
+    assert assumed in text if assumed else text is None

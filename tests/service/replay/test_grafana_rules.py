@@ -270,8 +270,6 @@ def test_rules_and_past_firings_come_from_its_api(cli, server, monkeypatch):
     def grafana(path, params, _):
         if path.endswith("export"):
             return 200, export(A, above("A", 80))
-        if path == "/api/datasources":
-            return 200, [{"uid": "p", "jsonData": {}}]
         listed = (
             {"id": n, "time": T0 + n * MINUTE, "newState": state, "text": text}
             for n, state in states
@@ -359,8 +357,6 @@ def test_history_from_loki_a_deleted_rule_and_a_route_that_is_gone(cli, monkeypa
     def grafana(path, params, _):
         if path.endswith("export"):
             return exports[(clock.now() - T0) // MINUTE]
-        if path == "/api/datasources":
-            return 403, {"message": "Permission denied"}
         listed = [
             {"id": 0, "time": T0 + n * MINUTE, "newState": s, "text": text}
             for n, s in states.items()
@@ -399,4 +395,6 @@ def test_the_rate_interval_follows_the_data_sources_scrape_interval(cli, write, 
             ((start, end),) = spans(by_rule(result.json)["Hot"])
             assert start == at(20) and end in (at(24), at(25))  # Prometheus 3 has open ranges
             assert "15s" not in result.err
+        elsewhere = write("other.json", export(rising | {"datasourceUid": "q"}, above("A", 10)))
+        assert "does not list it" in cli("replay", elsewhere, grafana=url, **flags).err
     assert "default scrape interval of 15s" in cli("replay", file, **flags).err

@@ -84,7 +84,7 @@ def test_the_gate_sees_vmalerts_delay(cli, write, delay, status):
 def test_vmalerts_delay_is_read_from_its_api_as_from_its_file(tmp_path, write):
     if servers.prometheus_generation() < 3:
         pytest.skip("needs the newer programs; Debian 12's vmalert has no eval_delay")
-    text = rule_file(RULES[0], interval="2m", eval_delay="5m")
+    text = rule_file(RULES[0], interval="2m", eval_delay="5m30s")
     port = servers.free_port()
     flags = (
         f"-rule={write('rules.yml', text)} -datasource.url=http://127.0.0.1:{port} "
@@ -94,4 +94,36 @@ def test_vmalerts_delay_is_read_from_its_api_as_from_its_file(tmp_path, write):
     with servers.Process(tmp_path, command, port, "/health") as vmalert:
         (loaded,) = decode_rules(vmalert.get("/api/v1/rules").content, {"Busy": 0})
     (written,) = rules_in("rules.yml", text)
-    assert loaded.query_offset == written.query_offset == 4 * MINUTE
+    assert loaded.query_offset == written.query_offset == 5 * MINUTE
+
+
+@pytest.mark.parametrize(
+    ("limit", "group", "status"),
+    [
+        (50, {"interval": "1m", "query_offset": "2m"}, 0),
+        (49, {"interval": "1m"}, 0),
+        (50, {"interval": "1m", "query_offset": "1h"}, 1),
+        (49, {"interval": "1m", "query_offset": "1h"}, 1),
+        (50, {}, 1),
+        (49, {}, 1),
+    ],
+)
+def test_a_setting_that_one_side_leaves_open_hides_no_delay(
+    tmp_path, monkeypatch, cli, write, limit, group, status
+):
+    """The rule has never fired, and without an interval it runs every half hour."""
+
+    def rules(second, **settings):
+        groups = [{"name": "a", "interval": "1m", "rules": [RULES[0]]}]
+        return json.dumps({"groups": [*groups, {"name": "b", **settings, "rules": [second]}]})
+
+    load = samples([1] * 150 + [9] * 30 + [1] * 1320)
+    series = {"up": samples([1] * 1500), "load": load, "temp": samples([30] * 1500)}
+    config = {"global": {"evaluation_interval": "30m"}}
+    monkeypatch.setattr(clock, "now", lambda: T0 + 1500 * MINUTE)
+    cli("incident", "add", "load", start=at(150), end=at(180), rule="Busy")
+    loaded = rules(rule("temp > 50", "Hot", "5m"), interval="1m")
+    with servers.prometheus(tmp_path / "p", series, config, loaded) as server:
+        file = write("rules.yml", rules(rule(f"temp > {limit}", "Hot", "5m"), **group))
+        result = cli("replay", file, prometheus=server.url, no_regressions=True, status=status)
+    assert ("--baseline FILE" in result.err) == (group.get("query_offset") == "1h")

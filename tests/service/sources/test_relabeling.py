@@ -5,13 +5,15 @@ import json
 import pytest
 
 from alertscore.core.promql.relabeling import Relabeling
+from alertscore.core.rules.routing import Paging
 from alertscore.core.rules.rule import Destination, Ruler
 from alertscore.service import clock
 from alertscore.service.config_sources import parse_config
 from alertscore.service.history.prometheus import PrometheusHistory
-from alertscore.service.sources.routing import relabelings_of
+from alertscore.service.sources.routing import sent_by
+from alertscore.service.store import evidence
 from tests.support import servers
-from tests.support.data import rule, rule_file
+from tests.support.data import at, rule, rule_file
 
 EVERY_ACTION = [
     {"source_labels": ["severity"], "regex": "debug", "action": "drop"},
@@ -124,7 +126,7 @@ def test_an_alertmanagers_own_steps_are_read(tmp_path):
     with servers.prometheus(tmp_path, config={"alerting": {"alertmanagers": [entry]}}) as server:
         config = parse_config({"prometheus": server.url})
         with PrometheusHistory(config.prometheus) as history:
-            steps = relabelings_of(history.ruler(), config)
+            steps = sent_by(history.ruler(), Paging(), config).steps
     assert steps == (Relabeling(regex="pod", action="labeldrop"),)
 
 
@@ -135,10 +137,36 @@ def test_an_alertmanagers_own_steps_are_read(tmp_path):
 def test_the_steps_are_those_of_the_configured_alertmanager(given, chosen):
     entries = {"us": "a:9877", "first": "a:9093", "far": "far:9093", "other port": "b:9094"}
     ruler = Ruler(
+        is_known=True,
         relabelings=(Relabeling(regex="all"),),
         destinations=tuple(
             Destination((target,), (Relabeling(regex=name),)) for name, target in entries.items()
         ),
     )
-    steps = relabelings_of(ruler, parse_config({"alertmanager": given}))
+    steps = sent_by(ruler, Paging(), parse_config({"alertmanager": given})).steps
     assert [step.regex for step in steps] == ["all", chosen]
+    # A later command has only the stored address.
+    stored = Paging(address={"far": "far:9093", "other port": "localhost:9094"}.get(chosen, ""))
+    assert sent_by(ruler, stored, parse_config({})).steps == steps
+
+
+DROP_INFO = (Relabeling(source_labels=("severity",), regex="info", action="drop"),)
+
+
+def test_only_a_server_that_shows_its_config_replaces_the_stored_steps():
+    stored, config = Paging(relabelings=DROP_INFO), parse_config({})
+    assert sent_by(Ruler(), stored, config).steps == DROP_INFO
+    assert sent_by(Ruler(is_known=True), stored, config).steps == ()
+
+
+@pytest.mark.parametrize(("steps", "is_sent"), [("relabelings", True), ("own_relabelings", False)])
+def test_a_delivered_alert_takes_only_the_steps_after_us(make_app, steps, is_sent):
+    app = make_app()
+    with app.db.write() as tx:
+        evidence.save(tx, "", Paging(**{steps: DROP_INFO}))
+    labels = {"severity": "info"}
+    app.send("/api/v2/alerts", [{"labels": labels | {"alertname": "R"}, "startsAt": at(1)}])
+    app.run("scoring")
+    inputs = app.service.scoreboard.card.inputs
+    assert bool(inputs.paging.as_sent("R", labels, inputs.alerts["R"].is_stored)) == is_sent
+    assert inputs.paging.as_sent("R", labels) is None  # as for a drill or a replay
