@@ -72,7 +72,7 @@ def _known(
     """The stretches in which Grafana keeps each series' state."""
     seen = present
     if state.no_data != "NoData":  # the other settings apply to every series that is known
-        series = distinct(met.series)
+        series = ints(distinct(met.series))
         first, after = (np.tile(ticks, len(series)) for ticks in (no_data.first, no_data.after))
         seen = present.union(Stretches(np.repeat(series, len(no_data.first)), first, after))
     return met.union(replace(seen, after=seen.after + state.missing_evaluations - 1))

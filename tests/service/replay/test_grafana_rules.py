@@ -167,6 +167,7 @@ CASES = {
         export(query("gone"), above("A", 80), noDataState="OK", keepFiringFor="10m"),
         [(20, 40)],
     ),
+    "no data is normal, and nothing fires": (export(A, above("A", 99), noDataState="OK"), []),
     "no data is normal": (export(query("gone"), above("A", 80), noDataState="OK"), [(20, 30)]),
     "no data keeps the state": (
         export(query("gone"), above("A", 80), noDataState="KeepLast"),
