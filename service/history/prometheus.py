@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import cache, cached_property, partial
 from itertools import pairwise
 from pathlib import Path
@@ -23,7 +24,7 @@ from alertscore.core.labels import Labels
 from alertscore.core.promql.selector import Matcher
 from alertscore.core.record.snapshots import Samples
 from alertscore.core.rules.rule import Rule, Ruler
-from alertscore.core.times import DAY, SECOND, Millis, ceil_div, parse_duration
+from alertscore.core.times import DAY, SECOND, Millis, ceil_div, from_datetime, parse_duration
 from alertscore.service.config import Prometheus
 from alertscore.service.errors import (
     EvaluationError,
@@ -224,6 +225,13 @@ class PrometheusHistory:
             info = self.remote.optional("/api/v1/status/runtimeinfo")[1]
             folder = Path(query_reply.decode(info)["CWD"])
         return list(dict.fromkeys(folder / group.file for group in self.rule_groups()))
+
+    def last_reload(self) -> Millis | None:
+        """When the server last loaded its config and rules, if it says."""
+        with suppress(SourceError, ValueError, LookupError, TypeError):
+            info = query_reply.decode(self.remote.optional("/api/v1/status/runtimeinfo")[1])
+            return from_datetime(datetime.fromisoformat(info["lastConfigTime"]))
+        return None
 
     def rule_groups(self) -> list[LoadedGroup]:
         """The loaded rules by group. Empty if the server, or a proxy, does not list them."""

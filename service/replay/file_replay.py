@@ -14,11 +14,12 @@ from alertscore.service.formats.rules.values_files import read_values_file
 from alertscore.service.formats.text import Document
 from alertscore.service.progress import Progress
 from alertscore.service.replay.default_matching import with_default_matching
+from alertscore.service.replay.loaded_settings import comparable
 from alertscore.service.replay.open_run import RunOptions, open_run
 from alertscore.service.replay.replay import run_replay
 from alertscore.service.replay.request import ReplayRequest
 from alertscore.service.replay.result import Replay
-from alertscore.service.replay.rule_sources import RuleSet, comparable_with_loaded, read_rule_set
+from alertscore.service.replay.rule_sources import RuleSet, read_rule_set
 from alertscore.service.replay.run import Run
 
 
@@ -46,7 +47,8 @@ def replay_files(request: FileReplayRequest, options: RunOptions, progress: Prog
         if baseline == []:
             if not by_name(old.rules):
                 _report_empty_baseline(request.policy, run)
-            old, new = comparable_with_loaded(old, new, request.policy.max_delay, run)
+            loaded, written = comparable(old.rules, new.rules, request.policy.max_delay, run)
+            old, new = replace(old, rules=loaded), replace(new, rules=written)
         asked = ReplayRequest(
             rules=new.rules,
             only=request.only,

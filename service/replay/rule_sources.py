@@ -4,23 +4,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from alertscore.core.errors import InputError
 from alertscore.core.labels import label_key
-from alertscore.core.rules.rule import Rule, Ruler
+from alertscore.core.rules.rule import Rule
 from alertscore.core.scoring.inputs import last_loaded
 from alertscore.core.scoring.unjudged import Unjudged
-from alertscore.core.times import DAY, Millis
-from alertscore.core.wording import some
+from alertscore.core.times import DAY
 from alertscore.service.config import Config
-from alertscore.service.errors import SourceError, UnreachableError
+from alertscore.service.errors import SourceError
 from alertscore.service.formats.rules.rule_files import (
     RuleEntry,
     read_rule_paths,
 )
-from alertscore.service.history import History
 from alertscore.service.history.prometheus import PrometheusHistory
+from alertscore.service.replay.loaded_settings import rules_with_offsets, with_unknown_offset
 from alertscore.service.replay.run import Run
 
 
@@ -62,35 +60,6 @@ def with_scrape_intervals(
     return grafana.with_scrape_intervals(entries, config.grafana, warn)
 
 
-def comparable_with_loaded(
-    loaded: RuleSet, written: RuleSet, max_delay: Millis, run: Run
-) -> tuple[RuleSet, RuleSet]:
-    """The loaded and the written rules, with the settings that either leaves open filled in.
-
-    A loaded rule whose query offset is unknown gets its file's, if that is too short to matter.
-    """
-    source = run.history or run.snapshots
-    ruler = source.ruler() if source else Ruler()
-    new = [ruler.running(rule) if ruler.is_known else rule for rule in written.rules]
-    offsets = {rule.name: rule.query_offset for rule in written.rules if rule.query_offset}
-    old = []
-    for rule in loaded.rules:
-        if rule.inherits and 0 < offsets.get(rule.name, 0) <= max_delay:
-            rule = replace(rule, query_offset=offsets[rule.name], inherits=frozenset())
-        old.append(ruler.running(rule))
-    late = {
-        r.name
-        for r in (*loaded.rules, *written.rules)
-        if r.query_offset > max_delay and not r.grafana
-    }
-    if late and not ruler.is_vmalert:
-        run.scorer.warn(
-            f"the server does not show the query_offset of {some(sorted(late))}, so the baseline "
-            "has that of the group's last alert, or else the global one; --baseline FILE is exact"
-        )
-    return replace(loaded, rules=old), replace(written, rules=new)
-
-
 def _warn_of_copies(entries: Sequence[RuleEntry], warn: Callable[[str], None]) -> None:
     """Warn once if two files hold the same alert, as when a folder has a backup in it."""
     first_files: dict[object, str] = {}
@@ -110,30 +79,18 @@ def _loaded_rules(run: Run, leave_out: Callable[[str, str], None]) -> list[Rule]
 
     `leave_out` is told the name of a source that could not be read, and why.
     """
-    if run.history:
-        return [*_servers_rules(run.history, run), *_grafana_rules(run.scorer.config, leave_out)]
+    if run.engine:
+        since = min(run.engine.window.start, run.scorer.at - DAY)
+        history = run.engine.history
+        if isinstance(history, PrometheusHistory):
+            rules = rules_with_offsets(history, since, run)
+        else:
+            rules = history.rules()
+        return [*rules, *_grafana_rules(run.scorer.config, leave_out)]
     if rules := list(run.exported_rules) or last_loaded(run.scorer.inputs):
         # A stored rule without a query offset may just never have shown it.
-        unknown = frozenset({"query_offset"})
-        return [r if r.query_offset or r.grafana else replace(r, inherits=unknown) for r in rules]
+        return [r if r.query_offset or r.grafana else with_unknown_offset(r) for r in rules]
     raise InputError("the loaded rules are not known; pass --prometheus URL, or name rule files")
-
-
-def _servers_rules(history: History, run: Run) -> list[Rule]:
-    """The rules that a server has loaded, with the query offsets that their alerts show."""
-    if not (isinstance(history, PrometheusHistory) and run.engine):
-        return history.rules()
-    from alertscore.service.history.alerts import latest_offsets
-
-    since = min(run.engine.window.start, run.scorer.at - DAY)
-    try:
-        offsets = latest_offsets(history, since, run.scorer.at)
-    except UnreachableError:
-        raise
-    except SourceError as error:
-        run.scorer.warn(f"the groups' query offsets are not known, since {error}")
-        offsets = {}
-    return history.rules(offsets)
 
 
 def _grafana_rules(config: Config, leave_out: Callable[[str, str], None]) -> list[Rule]:

@@ -1,13 +1,16 @@
 """A group's query offset makes its alerts later, and no server's API tells of it."""
 
 import json
+import time
 
 import pytest
 
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
+from alertscore.service.config_sources import parse_config
 from alertscore.service.formats.rules.loaded_rules import decode_rules
 from alertscore.service.formats.rules.rule_files import rules_in
+from alertscore.service.history.prometheus import PrometheusHistory
 from tests.support import servers
 from tests.support.data import T0, at, by_rule, incident, rule, rule_file, samples, spans
 
@@ -29,7 +32,9 @@ def server(tmp_path, monkeypatch):
         yield server
 
 
-def test_the_loaded_rules_are_replayed_with_the_offset_that_their_alerts_show(server, cli, write):
+def test_the_loaded_rules_are_replayed_with_the_offset_that_their_alerts_show(
+    server, cli, write, monkeypatch
+):
     cli("incident", "add", "load", start=at(150), end=at(200), rule="Busy")
     flags = {"prometheus": server.url, "baseline": "loaded", **RANGE}
 
@@ -37,6 +42,9 @@ def test_the_loaded_rules_are_replayed_with_the_offset_that_their_alerts_show(se
         rules = write("rules.yml", rule_file(*RULES, query_offset=offset))
         return cli("replay", rules, no_regressions=True, status=status, **flags).out
 
+    # The server has loaded its rules since that alert, so the offset may have gone.
+    assert "later" in gate("20m", status=1)
+    monkeypatch.setattr(PrometheusHistory, "last_reload", lambda _: T0)
     gate("20m", status=0)
     assert "later" in gate("35m", status=1)
     replayed = cli("replay", prometheus=server.url, format="json", **RANGE).json
@@ -58,7 +66,15 @@ def test_a_name_in_two_groups_gives_neither_its_offset():
     assert [each.query_offset for each in decode_rules(body.encode(), {"R": MINUTE})] == [0, 0]
 
 
-def test_a_more_sensitive_rule_passes_untested_against_the_loaded_rules(server, cli, write):
+def test_prometheus_says_when_it_loaded_its_rules(server):
+    with PrometheusHistory(parse_config({"prometheus": server.url}).prometheus) as history:
+        assert history.last_reload() == pytest.approx(time.time() * 1000, abs=10 * MINUTE)
+
+
+def test_a_more_sensitive_rule_passes_untested_against_the_loaded_rules(
+    server, cli, write, monkeypatch
+):
+    monkeypatch.setattr(PrometheusHistory, "last_reload", lambda _: T0)
     cli("incident", "add", "load", start=at(150), end=at(200), rule="Busy")
     rules = rule_file(RULES[0], rule("load > 40", "Never"), query_offset="20m")
     cli("replay", write("rules.yml", rules), prometheus=server.url, no_regressions=True, **RANGE)
