@@ -69,8 +69,13 @@ class FiredRule(Struct, frozen=True):
         """The stretches of these label sets only, renumbered by their order in `series`."""
         places = {label_key(labels): place for place, labels in enumerate(series)}
         numbers = ints([places.get(label_key(each), -1) for each in self.alerts.label_sets.labels])
-        stretches = replace(self.stretches, series=numbers[self.stretches.series])
-        return joined(stretches.take(stretches.series >= 0), series, self.grid)
+
+        def renumbered(stretches: Stretches) -> Stretches:
+            moved = replace(stretches, series=numbers[stretches.series])
+            return joined(moved.take(moved.series >= 0), series, self.grid)
+
+        known = self.stretches.known
+        return replace(renumbered(self.stretches), known=known and renumbered(known))
 
 
 class _ExpressionResult(Struct, frozen=True):

@@ -57,7 +57,11 @@ def with_scrape_intervals(
         return entries
     from alertscore.service.sources import grafana
 
-    return grafana.with_scrape_intervals(entries, config.grafana, warn)
+    try:
+        return grafana.with_scrape_intervals(entries, config.grafana, warn)
+    except SourceError as error:
+        warn(f"$__rate_interval is worked out for a scrape interval of 15s, since {error}")
+        return entries
 
 
 def _warn_of_copies(entries: Sequence[RuleEntry], warn: Callable[[str], None]) -> None:

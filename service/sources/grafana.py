@@ -21,7 +21,7 @@ from alertscore.service.formats.fields import FieldError
 from alertscore.service.formats.rules.grafana_rules import sources_with_rate_interval
 from alertscore.service.formats.rules.rule_files import RuleEntry, read_rules
 from alertscore.service.formats.text import Document, ScrapeIntervals
-from alertscore.service.history.remote import Remote
+from alertscore.service.history.remote import ForbiddenError, Remote
 from alertscore.service.record import intake
 from alertscore.service.record.intake import Intake, sighting
 from alertscore.service.sources import loaded_rules
@@ -182,10 +182,9 @@ def _rules_if_allowed(grafana: Grafana) -> list[Rule] | None:
     try:
         return fetch_rules(grafana)
     except (SourceError, InputError) as error:
-        _warn_once(
-            f"Grafana's rules were not read, since {error}; its role must be able to read "
-            "alert rules"
-        )
+        is_forbidden = isinstance(error, ForbiddenError)
+        role = "; its role must be able to read alert rules" if is_forbidden else ""
+        _warn_once(f"Grafana's rules were not read, since {error}{role}")
         return None
 
 

@@ -398,4 +398,19 @@ def test_the_rate_interval_follows_the_data_sources_scrape_interval(cli, write, 
             assert "15s" not in result.err
         elsewhere = write("other.json", export(rising | {"datasourceUid": "q"}, above("A", 10)))
         assert "does not list it" in cli("replay", elsewhere, grafana=url, **flags).err
+    with servers.mock_server(lambda *_: (200, {})) as (url, _):
+        assert "of 15s, since" in cli("replay", file, grafana=url, **flags).err
     assert "default scrape interval of 15s" in cli("replay", file, **flags).err
+
+
+@pytest.mark.parametrize(("expr", "is_cured"), [("temp", True), ("temp > 80", False)])
+def test_keep_firing_is_advised_only_where_the_series_stays(cli, write, tmp_path, expr, is_cured):
+    values, starts = [40] * 6 * 1440, (2000, 4300, 6700)
+    for start in starts:
+        values[start : start + 78] = ([95] * 9 + [40] * 4) * 6
+    log = write("i.json", [incident(start, start + 78, rules=["Hot"]) for start in starts])
+    series = {"up": samples([1] * len(values)), 'temp{host="nas"}': samples(values)}
+    file = write("g.json", export(query(expr), above("A", 80)))
+    with servers.prometheus(tmp_path / "p", series) as server:
+        result = cli("advise", file, prometheus=server.url, incidents=log, end=at(len(values)))
+    assert ("keepFiringFor" in result.out) == is_cured
