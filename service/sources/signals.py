@@ -11,6 +11,7 @@ from alertscore.core.errors import InputError
 from alertscore.core.firing.grid import Grid
 from alertscore.core.firing.states import Presence
 from alertscore.core.labels import Labels, label_key
+from alertscore.core.promql.reach import readings
 from alertscore.core.promql.syntax import selectors
 from alertscore.core.record.events import identity
 from alertscore.core.rules.rule import Rule
@@ -36,7 +37,7 @@ class _Progress(Struct):
 
     next: Millis  # the first time that has not been read
     holding: list[tuple[Labels, Millis]] = []  # the series that still breach, and since when
-    definition: str = ""  # that it was read with
+    definition: str = ""  # that it was read with, if that is known
     rereading: Rereading = field(default_factory=Rereading)
 
 
@@ -69,8 +70,8 @@ def _follow(
     if state is None:
         # `absent()` holds wherever there is no history, which is no outage.
         extent = server.extent(selectors(signal.expr), grid)
-        state = _Progress((extent.first if extent else grid.last) * step)
-    elif state.definition != definition and (first := _readable_from(server, rule, grid)):
+        state = _Progress(_with_full_ranges(extent.first if extent else grid.last, rule, grid))
+    elif state.definition not in ("", definition) and (first := _readable_from(server, rule, grid)):
         with db.write() as tx:
             _rewind(tx, state, signal, first)
             checkpoints.put(tx, checkpoint, replace(state, definition=definition))
@@ -130,7 +131,16 @@ def _readable_from(server: PrometheusHistory, rule: Rule, grid: Grid) -> Millis 
     except (EvaluationError, InputError) as error:
         log.warning(f"signal {rule.name}: its past incidents stay as they are, since {error}")
         return None
-    return first * grid.step
+    return _with_full_ranges(first, rule, grid)
+
+
+def _with_full_ranges(first: int, rule: Rule, grid: Grid) -> Millis:
+    """The first time at which a signal's ranges lie within samples that begin at a tick.
+
+    Before it, `increase(orders[1h]) < 300` would hold only because the hour is not full.
+    """
+    back = max((reading.back for reading in readings(rule.expr, 0) or ()), default=0)
+    return min(first + ceil_div(back, grid.step), grid.last) * grid.step
 
 
 def _rewind(tx: Transaction, state: _Progress, signal: SignalSettings, first: Millis) -> None:

@@ -177,3 +177,15 @@ def test_an_edit_ends_an_open_incident_that_it_keeps(edited):
     app, _ = edited(1050, **{"for": "5m"})
     app.patch(app.events()[0]["id"], notes="looking")
     assert edited(1060, expr="load > 1000")[1] == [(at(1000), at(1050))]
+
+
+def test_a_range_that_reaches_before_the_samples_is_no_outage(edited):
+    assert edited(expr="count_over_time(load[1h]) < 50")[1] == []
+    assert edited(expr="count_over_time(load[1h]) < 55")[1] == []
+
+
+def test_an_upgrade_reads_no_past_again(edited):
+    app, counted = edited()
+    with app.db.write() as tx:  # as earlier releases wrote it
+        checkpoints.put(tx, "signal busy", {"next": T0 + 2900 * MINUTE, "holding": []})
+    assert edited(2901, expr="load > 1000")[1] == counted
