@@ -1,6 +1,7 @@
 """The settings of loaded rules that a server's API does not show."""
 
 from collections.abc import Sequence
+from itertools import starmap
 
 from msgspec.structs import replace
 
@@ -10,6 +11,8 @@ from alertscore.core.wording import some
 from alertscore.service.errors import SourceError, UnreachableError
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.run import Run
+
+_Pair = tuple[Rule, Rule | None]  # a loaded rule, and the written one that takes its place
 
 
 def rules_with_offsets(server: PrometheusHistory, since: Millis, run: Run) -> list[Rule]:
@@ -39,22 +42,36 @@ def comparable(
     """
     source = run.history or run.snapshots
     ruler = source.ruler() if source else Ruler()
+    new = [ruler.running(rule) if ruler.is_known else rule for rule in written]
+    pairs = [(rule, _counterpart(rule, written)) for rule in loaded]
     if isinstance(source, PrometheusHistory) and not ruler.is_vmalert:
-        loaded = _without_outdated_offsets(loaded, source, max_delay, run)
-    old, unknown = [], set()
-    for rule in loaded:
-        own = _counterpart(rule, written) if rule.inherits else None
-        if own and own.query_offset > max_delay:
-            unknown.add(rule.name)
-        elif own and "query_offset" not in own.inherits:
+        pairs = _without_outdated_offsets(pairs, source, max_delay, run)
+    old, unknown_offsets, assumed_intervals = [], set(), set()
+    for rule, own in pairs:
+        if own and rule.inherits and own.query_offset > max_delay:
+            unknown_offsets.add(rule.name)
+        elif own and rule.inherits and "query_offset" not in own.inherits:
             rule = replace(rule, query_offset=own.query_offset, inherits=frozenset())
+        if (
+            own
+            and "interval" in own.inherits
+            and not ruler.is_known
+            and rule.interval != ruler.interval
+        ):
+            assumed_intervals.add(rule.name)
         old.append(ruler.running(rule))
-    if unknown:
+    if unknown_offsets:
         run.scorer.warn(
-            f"no alert shows which query_offset the server now has for {some(sorted(unknown))}, "
-            "so the one in your file counts as a change; if it is none, pass --baseline FILE"
+            "no alert shows which query_offset the server now has for "
+            f"{some(sorted(unknown_offsets))}, so the one in your file counts as a change; "
+            "if it is none, pass --baseline FILE"
         )
-    return old, [ruler.running(rule) if ruler.is_known else rule for rule in written]
+    if assumed_intervals:
+        run.scorer.warn(
+            f"your file sets no interval for {some(sorted(assumed_intervals))}, and the server "
+            "does not show its default, so a change of interval is unchecked; pass --baseline FILE"
+        )
+    return old, new
 
 
 def _counterpart(loaded: Rule, written: Sequence[Rule]) -> Rule | None:
@@ -64,18 +81,23 @@ def _counterpart(loaded: Rule, written: Sequence[Rule]) -> Rule | None:
 
 
 def _without_outdated_offsets(
-    loaded: Sequence[Rule], server: PrometheusHistory, max_delay: Millis, run: Run
-) -> Sequence[Rule]:
-    """The rules, less each long query offset that no alert has shown since they were loaded."""
+    pairs: list[_Pair], server: PrometheusHistory, max_delay: Millis, run: Run
+) -> list[_Pair]:
+    """Make each query offset unknown that matters, and was last shown before a reload."""
 
-    def is_late(rule: Rule) -> bool:
-        return rule.query_offset > max_delay and not rule.grafana
+    def matters(loaded: Rule, own: Rule | None) -> bool:
+        if loaded.inherits or loaded.grafana or own is None:
+            return False
+        differs = loaded.query_offset != server.ruler().running(own).query_offset
+        return differs or loaded.query_offset > max_delay
 
-    if not any(map(is_late, loaded)):
-        return loaded
+    if not any(starmap(matters, pairs)):
+        return pairs
     current = rules_with_offsets(server, server.last_reload() or run.scorer.at, run)
-    shown = {(rule.name, rule.query_offset) for rule in current}
+    shown = {(rule.name, rule.query_offset) for rule in current if not rule.inherits}
     return [
-        with_unknown_offset(r) if is_late(r) and (r.name, r.query_offset) not in shown else r
-        for r in loaded
+        (with_unknown_offset(loaded), own)
+        if matters(loaded, own) and (loaded.name, loaded.query_offset) not in shown
+        else (loaded, own)
+        for loaded, own in pairs
     ]

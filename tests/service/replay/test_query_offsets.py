@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from alertscore.core.rules.rule import Ruler
 from alertscore.core.times import MINUTE
 from alertscore.service import clock
 from alertscore.service.config_sources import parse_config
@@ -143,3 +144,25 @@ def test_a_setting_that_one_side_leaves_open_hides_no_delay(
         file = write("rules.yml", rules(rule(f"temp > {limit}", "Hot", "5m"), **group))
         result = cli("replay", file, prometheus=server.url, no_regressions=True, status=status)
     assert ("--baseline FILE" in result.err) == (group.get("query_offset") == "1h")
+
+
+@pytest.mark.parametrize(("is_reloaded", "is_same"), [(True, True), (False, False)])
+def test_an_offset_that_was_shown_before_a_reload_makes_no_edit(
+    server, cli, write, monkeypatch, is_reloaded, is_same
+):
+    monkeypatch.setattr(PrometheusHistory, "last_reload", lambda _: T0 + is_reloaded * 250 * MINUTE)
+    rules = write("rules.yml", rule_file(*RULES, query_offset="2m"))
+    result = cli("replay", rules, prometheus=server.url, baseline="loaded", **RANGE)
+    assert ("No difference from the baseline: Busy" in result.out) == is_same
+
+
+def test_an_interval_that_cannot_be_compared_is_named(tmp_path, cli, write, monkeypatch):
+    series = {"up": samples([1] * 300), "load": samples([1] * 300)}
+    rules = write("rules.yml", rule_file(*RULES))
+    with servers.prometheus(
+        tmp_path / "p", series, rules=rule_file(*RULES, interval="30s")
+    ) as server:
+        flags = {"prometheus": server.url, "baseline": "loaded", **RANGE}
+        assert "sets no interval" not in cli("replay", rules, **flags).err
+        monkeypatch.setattr(PrometheusHistory, "ruler", lambda _: Ruler())  # as behind a proxy
+        assert "sets no interval for Busy" in cli("replay", rules, **flags).err
