@@ -30,6 +30,8 @@ def by_meaning(export):
     def meaning(item):
         if item["type"] == "snapshot":
             return msgspec.json.decode(item["value"], type=Snapshot)
+        if item["type"] == "checkpoint":
+            return item["name"], json.loads(item["value"])
         if "of_paging" in item:
             return msgspec.json.decode(item["of_paging"], type=Paging)
         return RuleReport.model_validate(item).known() if item["type"] == "rule" else item
@@ -183,3 +185,28 @@ def test_a_snapshot_folder_of_format_2_still_replays(cli):
     result = cli("replay", snapshots=FIXTURES / "snapshots-2", format="json").json
     (case,) = by_rule(result)["Hot"]["incidents"]
     assert (case["id"], case["first_alert"]) == ("fire", at(305))
+
+
+def test_what_release_0_2_0_stored_imports_whole(cli):
+    file = FIXTURES / "release-0.2.0/events.jsonl"
+    cli("import", file)
+    written = map(json.loads, file.read_text().splitlines())
+    assert by_meaning(cli("export", format="json").json) == by_meaning(written)
+    report = cli("report", at=at(479), format="json").json
+    assert cells(by_rule(report)["Hot"]) == (1, 0, 0)
+    assert stored_rules()["Hot"].current[0].query_offset == 2 * MINUTE
+
+
+def test_a_snapshot_folder_of_release_0_2_0_replays_with_its_relabeling(cli, write):
+    servers.program("prometheus")
+    routes = {
+        "route": {"receiver": "mail", "routes": [{"receiver": "nas", "matchers": ["host=nas"]}]},
+        "receivers": [{"name": name, "email_configs": [{}]} for name in ("mail", "nas")],
+    }
+    folder = FIXTURES / "release-0.2.0/snapshots"
+    result = cli(
+        "replay", snapshots=folder, alertmanager=write("am.yml", routes), format="json"
+    ).json
+    (case,) = by_rule(result)["Hot"]["incidents"]
+    assert case["first_alert"] == at(307)
+    assert [told["receiver"] for told in result["notifications"]["incidents"]] == ["nas"]
