@@ -217,3 +217,13 @@ def test_a_grafana_rule_is_scored_and_has_no_messages(report, flags, others):
     rules = by_rule(report([*others, managed], format="json", **flags).json)
     assert rules["Managed"]["notifications"] is None
     assert "Managed" in report([*others, managed], **flags).out
+
+
+def test_what_the_counts_assume_is_said_beside_them(report, make_app):
+    config = CONFIG.replace("  routes:\n", "  group_by: [host]\n  routes:\n  - {group_by: []}\n")
+    assert "0.31" not in report().out
+    assert "0.31" in report(config=config).out
+    assert "0.31" in report(config=config, format="json").json["notifications"]["assumption"]
+    app = make_app(alertmanager="am.yml")
+    app.run("routing", "scoring", "notifications")
+    assert "is read as in Alertmanager 0.31" in app.client.get("/").text
