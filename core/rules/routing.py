@@ -122,6 +122,7 @@ class Paging(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # For the labels of stored alerts, the earliest stage at which an alert had them.
     stages: Mapping[LabelKey, Stage] = {}
     address: str = ""  # the host:port of our Alertmanager, if it was given
+    is_entry_assumed: bool = False  # several of Prometheus's `alertmanagers` could be ours
     reported: tuple[str, ...] = ()  # the Alertmanagers that Prometheus says it sends to
     is_from_vmalert: bool = False  # vmalert dates its alerts back, which can skip `group_wait`
     # Whether Alertmanager is older than 0.31, and so ignores `group_by: []`. None if unknown.
@@ -134,9 +135,14 @@ class Paging(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def assumption(self) -> str | None:
-        """What is assumed of `group_by: []`, if that is not known and could change the counts."""
+        """What had to be assumed and could change the counts, and how to settle it."""
         if self.routing is None:
             return None
+        if self.is_entry_assumed:
+            return (
+                "Prometheus relabels alerts differently for its Alertmanagers, and these counts "
+                "are for the first. Give Alertmanager's URL with the address that Prometheus uses."
+            )
         root = self.routing.root
         if self.ignores_empty_group_by is None and root != root.inheriting_empty_group_by():
             return (

@@ -88,11 +88,13 @@ def sent_by(ruler: Ruler, known: Paging, config: Config) -> Paging:
     """Update `known` with how a server sends its alerts, if the server says."""
     if not (ruler.is_known or ruler.is_vmalert):
         return known
+    own = _own_relabelings(ruler, _address(config) or known.address, config)
     return replace(
         known,
         external_labels=ruler.external_labels,
         relabelings=ruler.relabelings,
-        own_relabelings=_own_relabelings(ruler, _address(config) or known.address, config),
+        own_relabelings=own[0] if own else (),
+        is_entry_assumed=len(set(own)) > 1,
         is_from_vmalert=ruler.is_vmalert,
     )
 
@@ -102,18 +104,16 @@ def _address(config: Config) -> str:
     return urlsplit(config.alertmanager.url or "").netloc.rpartition("@")[2]
 
 
-def _own_relabelings(ruler: Ruler, address: str, config: Config) -> tuple[Relabeling, ...]:
-    """The steps of the entry of `alertmanagers` with an address or its port, or else the first."""
+def _own_relabelings(ruler: Ruler, address: str, config: Config) -> list[tuple[Relabeling, ...]]:
+    """The steps of each entry of `alertmanagers` that may be the one with an address."""
     others = [
         destination
         for destination in ruler.destinations
         if not (destination.targets and all(is_us(each, config) for each in destination.targets))
     ]
-    others.sort(
-        key=lambda each: (address in each.targets, _port(address) in map(_port, each.targets)),
-        reverse=True,
-    )
-    return others[0].relabelings if others else ()
+    at_address = [each for each in others if address in each.targets]
+    at_port = [each for each in others if _port(address) in map(_port, each.targets)]
+    return [each.relabelings for each in at_address or at_port or others]
 
 
 def read_paging(config: Config, known: Paging) -> Paging:

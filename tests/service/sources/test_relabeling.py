@@ -5,7 +5,7 @@ import json
 import pytest
 
 from alertscore.core.promql.relabeling import Relabeling
-from alertscore.core.rules.routing import Paging
+from alertscore.core.rules.routing import Paging, Route, Routing
 from alertscore.core.rules.rule import Destination, Ruler
 from alertscore.service import clock
 from alertscore.service.config_sources import parse_config
@@ -143,7 +143,10 @@ def test_the_steps_are_those_of_the_configured_alertmanager(given, chosen):
             Destination((target,), (Relabeling(regex=name),)) for name, target in entries.items()
         ),
     )
-    steps = sent_by(ruler, Paging(), parse_config({"alertmanager": given})).steps
+    routed = Paging(routing=Routing(origin="", root=Route(), receivers={}))
+    paging = sent_by(ruler, routed, parse_config({"alertmanager": given}))
+    steps = paging.steps
+    assert ("are for the first" in (paging.assumption or "")) == (chosen == "first")
     assert [step.regex for step in steps] == ["all", chosen]
     # A later command has only the stored address.
     stored = Paging(address={"far": "far:9093", "other port": "localhost:9094"}.get(chosen, ""))
