@@ -222,16 +222,17 @@ class PrometheusHistory:
         """The paths of the files that the server has loaded, on its own machine."""
         folder = Path()
         with suppress(SourceError, ValueError, LookupError, TypeError):  # only Prometheus has it
-            info = self.remote.optional("/api/v1/status/runtimeinfo")[1]
-            folder = Path(query_reply.decode(info)["CWD"])
+            folder = Path(self._runtime_info()["CWD"])
         return list(dict.fromkeys(folder / group.file for group in self.rule_groups()))
 
     def last_reload(self) -> Millis | None:
         """When the server last loaded its config and rules, if it says."""
         with suppress(SourceError, ValueError, LookupError, TypeError):
-            info = query_reply.decode(self.remote.optional("/api/v1/status/runtimeinfo")[1])
-            return from_datetime(datetime.fromisoformat(info["lastConfigTime"]))
+            return from_datetime(datetime.fromisoformat(self._runtime_info()["lastConfigTime"]))
         return None
+
+    def _runtime_info(self) -> Any:
+        return query_reply.decode(self.remote.optional("/api/v1/status/runtimeinfo")[1])
 
     def rule_groups(self) -> list[LoadedGroup]:
         """The loaded rules by group. Empty if the server, or a proxy, does not list them."""

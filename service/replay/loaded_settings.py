@@ -5,7 +5,7 @@ from itertools import starmap
 
 from msgspec.structs import replace
 
-from alertscore.core.rules.rule import Rule, Ruler
+from alertscore.core.rules.rule import Rule, Ruler, by_name
 from alertscore.core.times import Millis
 from alertscore.core.wording import some
 from alertscore.service.errors import SourceError, UnreachableError
@@ -43,7 +43,11 @@ def comparable(
     source = run.history or run.snapshots
     ruler = source.ruler() if source else Ruler()
     new = [ruler.running(rule) if ruler.is_known else rule for rule in written]
-    pairs = [(rule, _counterpart(rule, written)) for rule in loaded]
+    alerting, recording = by_name(written), by_name(written, records=True)
+    pairs = [
+        (rule, _counterpart(rule, (recording if rule.records else alerting).get(rule.name, ())))
+        for rule in loaded
+    ]
     if isinstance(source, PrometheusHistory) and not ruler.is_vmalert:
         pairs = _without_outdated_offsets(pairs, source, max_delay, run)
     old, unknown_offsets, assumed_intervals = [], set(), set()
@@ -74,9 +78,8 @@ def comparable(
     return old, new
 
 
-def _counterpart(loaded: Rule, written: Sequence[Rule]) -> Rule | None:
+def _counterpart(loaded: Rule, namesakes: Sequence[Rule]) -> Rule | None:
     """The written rule that is like a loaded one, or else the first of its name."""
-    namesakes = [rule for rule in written if rule.name == loaded.name]
     return next(filter(loaded.is_like, namesakes), namesakes[0]) if namesakes else None
 
 

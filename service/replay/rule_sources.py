@@ -13,10 +13,7 @@ from alertscore.core.scoring.unjudged import Unjudged
 from alertscore.core.times import DAY
 from alertscore.service.config import Config
 from alertscore.service.errors import SourceError
-from alertscore.service.formats.rules.rule_files import (
-    RuleEntry,
-    read_rule_paths,
-)
+from alertscore.service.formats.rules.rule_files import RuleEntry, read_rule_paths
 from alertscore.service.history.prometheus import PrometheusHistory
 from alertscore.service.replay.loaded_settings import rules_with_offsets, with_unknown_offset
 from alertscore.service.replay.run import Run

@@ -49,8 +49,7 @@ def gather(db: Database, config: Config, now: Millis, history: History) -> Itera
         known_rules = rules.known(connection)
         surveyed = evidence.changed(connection, RuleEvidence)
         searched = evidence.changed(connection, IncidentEvidence)
-        stored = connection.execute(event_rows.SELECT_EVENTS.where(events.c.type == "incident"))
-        record = record_of([event_rows.to_event(row) for row in stored])
+        record = record_of(event_rows.incidents(connection))
     loaded = {
         name: rule
         for name, rule in known_rules.items()

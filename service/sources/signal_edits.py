@@ -1,6 +1,6 @@
 """What becomes of a signal's incidents when the signal is edited and its past is read again."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,10 +32,17 @@ class Rereading(Struct):
     withdrawn: set[str] = set()  # those that the edit dismissed, and not the user
     ids: dict[str, str] = {}  # of incidents that were found again, by the ids of their reports
 
-    def begin(self, tx: Transaction, incidents: Sequence[Event], read_until: Millis) -> None:
+    def begin(
+        self,
+        tx: Transaction,
+        incidents: Sequence[Event],
+        merged_into: Container[str | None],
+        read_until: Millis,
+    ) -> None:
         """Dismiss these incidents until they are found again, except any that the user changed.
 
-        An open one ends at `read_until`, since its condition is no longer followed.
+        `merged_into` has the ids of the incidents that others were merged into. An open one ends
+        at `read_until`, since its condition is no longer followed.
         """
         self.unmatched = [
             _Earlier(event.id, event.labels, event.start, event.end or LATEST)
@@ -43,7 +50,6 @@ class Rereading(Struct):
         ]
         sought = {event.id for event in incidents}
         self.ids = {own: earlier for own, earlier in self.ids.items() if earlier not in sought}
-        merged_into = {event.merged_into for event in event_rows.incidents(tx.connection)}
         changed = []
         for event in incidents:
             is_merged = event.merged_into or event.id in merged_into

@@ -145,15 +145,16 @@ def _with_full_ranges(first: int, rule: Rule, grid: Grid) -> Millis:
 
 def _rewind(tx: Transaction, state: _Progress, signal: SignalSettings, first: Millis) -> None:
     """Set an edited signal back to a time. An incident that began before then stays whole."""
+    incidents = event_rows.incidents(tx.connection)
     later = []
-    for event in event_rows.incidents(tx.connection):
+    for event in incidents:
         if event.source != SOURCE or event.labels.get("signal") != signal.name:
             continue
         if event.start > first:
             later.append(event)
         elif event.end is not None:
             first = max(first, event.end)
-    state.rereading.begin(tx, later, state.next)
+    state.rereading.begin(tx, later, {event.merged_into for event in incidents}, state.next)
     state.next = min(state.next, first)
     state.holding = [(labels, start) for labels, start in state.holding if start <= first]
 
